@@ -1,0 +1,1 @@
+"""Getting at bytes: on this machine, on the Hub or at a URL, within an access policy."""

@@ -1,0 +1,77 @@
+"""Opens the files of one model, so that no byte of a header is fetched twice."""
+
+import posixpath
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from parsers.access.sources import ByteSource, Folder, Locator, stays_inside
+from parsers.errors import InputError
+
+Progress = Callable[[int, int], object]  # files done, files in all
+T = TypeVar("T")
+
+HEAD_BYTES = 16_384
+_CONCURRENT_FILES = 8
+
+
+class OpenFile:
+    """A file, with as much of its beginning in memory as has been asked for."""
+
+    def __init__(self, name: str, source: ByteSource) -> None:
+        self.name = name
+        self.head = source.read(0, HEAD_BYTES)  # enough to tell the format
+        self.size = source.size
+        self.version = source.version
+        self._source = source
+        self._prefix = bytearray(self.head)
+
+    def prefix(self, length: int) -> bytearray:
+        """The first `length` bytes or more; fewer only if the file is shorter. Always the same buffer, grown."""
+        held = len(self._prefix)
+        if held < min(length, self.size):
+            self._prefix += self._source.read(held, length - held)
+        return self._prefix
+
+    def beside(self, name: str) -> str:
+        """The name of a file that this one refers to."""
+        if not stays_inside(name):
+            raise InputError(f"{self.name} names a file outside its own folder ({name}), which was not opened.")
+        return posixpath.normpath(posixpath.join(posixpath.dirname(self.name), name))
+
+
+class Opener:
+    """Lives for one `open`."""
+
+    def __init__(self, folder: Folder, progress: Progress | None = None) -> None:
+        self.folder = folder
+        self._progress = progress
+        self._files: dict[str, OpenFile] = {}
+
+    def open(self, name: str) -> OpenFile:
+        if name not in self._files:
+            self._files[name] = OpenFile(name, self.folder.open(name))
+        return self._files[name]
+
+    def read_each(self, names: Sequence[str], read: Callable[[OpenFile], T]) -> list[T | InputError]:
+        """Reads several files at once. A file that fails gives its error, so that the others still count."""
+
+        def attempt(name: str) -> T | InputError:
+            try:
+                return read(self.open(name))
+            except InputError as error:
+                return error
+
+        results = []
+        pool = ThreadPoolExecutor(_CONCURRENT_FILES)
+        try:
+            for result in pool.map(attempt, names):
+                results.append(result)
+                if self._progress and len(names) > 1:
+                    self._progress(len(results), len(names))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return results
+
+    def locator(self) -> Locator:
+        return Locator(self.folder, {name: file.version for name, file in self._files.items()})

@@ -1,0 +1,23 @@
+"""What one caller may reach."""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """The default is a person at their own machine. A policy is hashable, so that caches can be keyed by it."""
+
+    any_path: bool = True
+    any_url: bool = True
+    hub_token: bool = True
+    standard_input: bool = True
+    fetch_limit: int | None = None  # bytes from one remote file in one operation
+    granted: frozenset[str] = frozenset()  # sources, and folders' contents, that are open whatever the rest says
+
+    def granting(self, *sources: str) -> "Policy":
+        return replace(self, granted=self.granted.union(sources))
+
+
+OWNER = Policy()
+OWNER_IN_BROWSER = Policy(standard_input=False)
+VISITOR = Policy(any_path=False, any_url=False, hub_token=False, standard_input=False, fetch_limit=1_000_000_000)

@@ -1,0 +1,227 @@
+"""The catalogue: what every input becomes. Plain, picklable data that knows no file format."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+from parsers.errors import InputError
+from parsers.wording import listed
+
+if TYPE_CHECKING:
+    from parsers.access.sources import Locator
+
+Basis = Literal["exact", "estimated", "unknown"]
+Level = Literal["error", "warning", "info"]
+Shape = tuple[int, ...]
+PerLayer = int | tuple[int, ...] | None
+
+MAIN_TOWER = "main"
+EMBEDDING_AND_HEAD_ROLES = frozenset({"token_embd", "per_layer_token_embd", "position_embd", "token_types", "output"})
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """Something that a reader should know. `tensor` names the first tensor concerned, if there is one."""
+
+    level: Level
+    message: str
+    tensor: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Part:
+    """One stored piece of a tensor. `offset` counts from the start of `file`."""
+
+    name: str
+    file: str
+    offset: int
+    bytes: int | None
+    dtype: str
+    shape: Shape
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Storage:
+    """How to get from a tensor's parts back to its values."""
+
+    codec: str  # a key of `parsers.weights.CODECS`
+    quantized: bool = False
+    big_endian: bool = False
+    transposed: bool = False  # the last two axes are stored swapped, so a column is contiguous
+    interleaved_heads: int | None = None  # a converter paired up the rotary halves of this many heads
+    caveat: str | None = None  # why the stored values are not the weights themselves
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A position in the model, and the rows of a tensor (all axes but the last, flattened) that fill it."""
+
+    tower: str
+    layer: int | None
+    role: str
+    expert: int | None
+    rows: range
+    gguf_name: str | None
+
+
+@dataclass(slots=True, kw_only=True)
+class Tensor:
+    """One logical tensor. Its shape is outermost first: `(out, in)` or `(experts, out, in)`."""
+
+    name: str
+    shape: Shape | None
+    type: str
+    bits: float | None
+    bytes: int | None
+    basis: Basis
+    tower: str = MAIN_TOWER
+    layer: int | None = None
+    role: str = ""
+    expert: int | None = None
+    activation_bits: float | None = None
+    parts: tuple[Part, ...] = ()
+    scheme: Mapping[str, Any] | None = None
+    source_type: str | None = None
+    reason: str | None = None
+    gguf_name: str | None = None
+    fused: tuple[tuple[str, int], ...] = ()  # the role and row count of each projection in it
+    storage: Storage | None = None
+
+    @property
+    def parameters(self) -> int | None:
+        return None if self.shape is None else math.prod(self.shape)
+
+    @property
+    def bpw(self) -> float | None:
+        parameters = self.parameters
+        return 8 * self.bytes / parameters if parameters and self.bytes is not None else None
+
+    @property
+    def is_embedding_or_head(self) -> bool:
+        return self.role in EMBEDDING_AND_HEAD_ROLES
+
+    @property
+    def is_vector(self) -> bool:
+        """Whether at most one axis is longer than 1."""
+        return self.shape is not None and len(self.shape) - self.shape.count(1) < 2
+
+    @property
+    def stacked_experts(self) -> int | None:
+        """How many experts the first axis holds, if this is a stack of them."""
+        stacked = self.shape is not None and len(self.shape) == 3 and self.expert is None and "exps" in self.role
+        return self.shape[0] if stacked and self.shape else None
+
+    def places(self, expert: int = 0) -> list[Place]:
+        """One place for a plain tensor and one per projection for a fused one. In a stack, those of `expert`."""
+        stack = self.stacked_experts
+        height = math.prod((self.shape or ())[:-1]) // (stack or 1)
+        start = expert * height if stack else 0
+        places = []
+        for role, rows in self.fused or ((self.role, height),):
+            gguf_name = self.gguf_name and self.gguf_name.replace(self.role, role)
+            owner = expert if stack else self.expert
+            places.append(Place(self.tower, self.layer, role, owner, range(start, start + rows), gguf_name))
+            start += rows
+        return places
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Totals:
+    """Sums over some tensors. One unknown size makes the sum unknown, and one estimate makes it an estimate."""
+
+    tensors: int
+    parameters: int | None
+    bytes: int | None
+    bpw: float | None
+    basis: Basis
+
+    @classmethod
+    def of(cls, tensors: Iterable[Tensor]) -> Totals:
+        count = 0
+        parameters: int | None = 0
+        size: int | None = 0
+        basis: Basis = "exact"
+        for tensor in tensors:
+            count += 1
+            elements = tensor.parameters
+            parameters = None if parameters is None or elements is None else parameters + elements
+            size = None if size is None or tensor.bytes is None else size + tensor.bytes
+            if tensor.basis == "estimated":
+                basis = "estimated"
+        bpw = 8 * size / parameters if parameters and size is not None else None
+        return cls(
+            tensors=count, parameters=parameters, bytes=size, bpw=bpw, basis="unknown" if size is None else basis
+        )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Architecture:
+    """Hyperparameters in one vocabulary. A `PerLayer` value is one number, or one for each layer."""
+
+    name: str | None = None
+    layers: int | None = None
+    width: int | None = None
+    heads: PerLayer = None
+    kv_heads: PerLayer = None
+    head_size: PerLayer = None
+    experts: int | None = None
+    active_experts: PerLayer = None
+    context: int | None = None
+    window: PerLayer = None
+
+
+def at_layer(value: PerLayer, layer: int | None) -> int | None:
+    if not isinstance(value, tuple):
+        return value
+    return value[layer] if layer is not None and layer < len(value) else None
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Catalogue:
+    """A model's tensors, in the source's order, and what else its headers say. Treat it as read-only."""
+
+    name: str
+    kind: str
+    format: str  # for people: "GGUF v3, 3 shards"
+    tensors: list[Tensor]
+    source: str = ""
+    metadata: dict[str, Any] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    complete: bool = True  # False when tensors of the model are missing from the list
+    architecture: Architecture = field(default_factory=Architecture)
+    preset: str | None = None
+    original: str | None = None  # the source of the float model, where the metadata names one
+    locator: Locator | None = None  # None when there are no weights to read
+
+    def __repr__(self) -> str:
+        return f"<Catalogue {self.name!r}: {len(self.tensors)} tensors>"
+
+    @cached_property
+    def totals(self) -> Totals:
+        if not self.tensors and not self.complete:
+            return Totals(tensors=0, parameters=None, bytes=None, bpw=None, basis="unknown")
+        return Totals.of(self.tensors)
+
+    @cached_property
+    def body_totals(self) -> Totals:
+        """The totals without embeddings and head."""
+        if not self.tensors:
+            return self.totals
+        return Totals.of(tensor for tensor in self.tensors if not tensor.is_embedding_or_head)
+
+    @cached_property
+    def by_name(self) -> dict[str, Tensor]:
+        return {tensor.name: tensor for tensor in reversed(self.tensors)}
+
+    def tensor(self, name: str) -> Tensor:
+        """The tensor of that name. A trailing `.weight` may be left out."""
+        if found := self.by_name.get(name) or self.by_name.get(f"{name}.weight"):
+            return found
+        near = get_close_matches(name[:200], [tensor.name for tensor in self.tensors[:5000]])
+        hint = f" The nearest: {listed(near)}." if near else ""
+        raise InputError(f"{self.name} has no tensor named {name}.{hint}")

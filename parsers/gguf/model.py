@@ -1,0 +1,72 @@
+"""What GGUF metadata says about the model: its architecture, its origin and the converter's changes."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from parsers.catalogue import MAIN_TOWER, Architecture, Catalogue, at_layer
+from parsers.gguf import presets
+from parsers.metadata import count_at, per_layer_at, text_at
+from parsers.naming.places import assign_places
+
+# llama.cpp's converter reorders the rows of Q and K for these, to put each rotary pair side by side.
+_INTERLEAVED = frozenset({"llama", "granite", "granitemoe", "olmo", "deci", "minicpm", "smollm3", "arctic", "deepseek"})
+_ORIGIN_KEYS = (
+    "general.source.huggingface.repository",
+    "general.source.repo_url",
+    "general.source.url",
+    "general.base_model.0.repo_url",
+)
+_REPOSITORY = re.compile(r"(?:https?://(?:huggingface\.co|hf\.co)/)?(\w[\w.-]*/\w[\w.-]*)/?")
+
+
+def describe(catalogue: Catalogue) -> None:
+    """Completes a catalogue that has its tensors and GGUF metadata."""
+    catalogue.architecture = _architecture(catalogue.metadata)
+    catalogue.original = _original(catalogue.metadata)
+    catalogue.preset = presets.name_of(catalogue.metadata)
+    assign_places(catalogue)
+    for tensor in catalogue.tensors:
+        tensor.gguf_name = tensor.name
+    if catalogue.architecture.name in _INTERLEAVED:
+        _mark_interleaved(catalogue)
+    presets.explain(catalogue)
+
+
+def _architecture(metadata: Mapping[str, Any]) -> Architecture:
+    name = text_at(metadata, "general.architecture")
+    own = {key.removeprefix(f"{name}."): value for key, value in metadata.items()}
+    return Architecture(
+        name=name,
+        layers=count_at(own, "block_count"),
+        width=count_at(own, "embedding_length"),
+        heads=per_layer_at(own, "attention.head_count"),
+        kv_heads=per_layer_at(own, "attention.head_count_kv", "attention.head_count"),
+        head_size=per_layer_at(own, "attention.key_length"),
+        experts=count_at(own, "expert_count") or None,
+        active_experts=per_layer_at(own, "expert_used_count") or None,
+        context=count_at(own, "context_length"),
+        window=per_layer_at(own, "attention.sliding_window"),
+    )
+
+
+def _original(metadata: Mapping[str, Any]) -> str | None:
+    for key in _ORIGIN_KEYS:
+        if match := _REPOSITORY.fullmatch(text_at(metadata, key) or ""):
+            return f"hf:{match[1]}"
+    return None
+
+
+def _mark_interleaved(catalogue: Catalogue) -> None:
+    head_counts = {"attn_q": catalogue.architecture.heads, "attn_k": catalogue.architecture.kv_heads}
+    for tensor in catalogue.tensors:
+        heads = at_layer(head_counts.get(tensor.role.removesuffix(".bias")), tensor.layer)
+        if (
+            heads
+            and tensor.tower == MAIN_TOWER
+            and tensor.storage
+            and tensor.shape
+            and not tensor.shape[0] % (2 * heads)
+        ):
+            tensor.storage = replace(tensor.storage, interleaved_heads=heads)

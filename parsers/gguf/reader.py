@@ -1,0 +1,86 @@
+"""Builds the catalogue of a GGUF model, from one file or from any shard of a split set."""
+
+import posixpath
+
+from parsers import integrity
+from parsers.access.opener import Opener, OpenFile
+from parsers.catalogue import Catalogue, Finding
+from parsers.errors import InputError
+from parsers.gguf.header import MAGIC, Header, read_header
+from parsers.gguf.model import describe
+from parsers.gguf.sizing import sized_tensors
+from parsers.metadata import count_at
+from parsers.shards import ShardSet, unread_shards
+from parsers.wording import byte_size
+
+
+def matches(head: bytes) -> bool:
+    return head.startswith(MAGIC)
+
+
+def read(file: OpenFile, opener: Opener) -> Catalogue:
+    given = read_header(file)
+    catalogue = Catalogue(name=posixpath.basename(file.name), kind="gguf", format=f"GGUF v{given.version}", tensors=[])
+    if given.big_endian:
+        catalogue.format += ", big-endian"
+    headers = _all_shards(given, opener, catalogue) if _shard_count(given) > 1 else [given]
+    for header in headers:
+        tensors, findings = sized_tensors(header)
+        catalogue.tensors += tensors
+        catalogue.findings += findings
+        catalogue.metadata |= {key: value for key, value in header.metadata.items() if key not in catalogue.metadata}
+        if header.data_start is None:
+            catalogue.complete = False
+            catalogue.findings.append(_cut_inside_header(header))
+    catalogue.findings += integrity.repeated_names(catalogue.tensors)
+    promised = count_at(catalogue.metadata, "split.tensors.count")
+    if catalogue.complete and len(headers) > 1 and promised not in (None, len(catalogue.tensors)):
+        catalogue.complete = False
+        message = f"The shards promise {promised:,} tensors but hold {len(catalogue.tensors):,}."
+        catalogue.findings.append(Finding("error", message))
+    describe(catalogue)
+    return catalogue
+
+
+def _shard_count(header: Header) -> int:
+    return count_at(header.metadata, "split.count") or 1  # a merged file keeps the key, as 0
+
+
+def _all_shards(given: Header, opener: Opener, catalogue: Catalogue) -> list[Header]:
+    """The headers that can be read, in order. What is missing is noted in `catalogue`."""
+    count = _shard_count(given)
+    shards = ShardSet.of(given.file)
+    if not shards or int(shards.count) != count or given.file not in (names := shards.names()):
+        number = (count_at(given.metadata, "split.no") or 0) + 1
+        message = (
+            f"This is shard {number} of {count}, and its name does not lead to the others. The totals cover this "
+            f"shard only. Name them all like NAME-{number:05}-of-{count:05}.gguf."
+        )
+        catalogue.findings.append(Finding("error", message))
+        catalogue.complete = False
+        return [given]
+
+    def read_shard(file: OpenFile) -> Header:
+        if file.name == given.file:
+            return given
+        header = read_header(file)
+        belongs = _shard_count(header) == count and count_at(header.metadata, "split.no") == names.index(file.name)
+        if header.data_start is not None and not belongs:
+            raise InputError(f"{file.name} is not the shard that its name says.")
+        return header
+
+    results = opener.read_each(names, read_shard)
+    headers = [result for result in results if isinstance(result, Header)]
+    catalogue.name = shards.title
+    catalogue.format += f", {count} shards"
+    catalogue.complete = len(headers) == count
+    catalogue.findings += unread_shards(names, results)
+    return headers
+
+
+def _cut_inside_header(header: Header) -> Finding:
+    return Finding(
+        "error",
+        f"{header.file} is cut off: it ends after {byte_size(header.file_size)}, inside its header, with "
+        f"{len(header.records):,} of the {header.tensor_count:,} tensors that it claims listed. Download it again.",
+    )

@@ -1,0 +1,40 @@
+"""Checks that hold for every container: the data is all there, and names are not repeated."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from parsers.catalogue import Finding, Level, Tensor
+from parsers.wording import byte_size, counted, listed
+
+
+def cut_off(file: str, size: int, tensors: Sequence[Tensor]) -> list[Finding]:
+    """An error if `file`, of `size` bytes, ends before these tensors of it do."""
+    # A part of unknown size still needs its first byte.
+    ends = [
+        (end, tensor.name)
+        for tensor in tensors
+        for part in tensor.parts
+        if part.bytes != 0 and (end := part.offset + (part.bytes or 1)) > size
+    ]
+    if not ends:
+        return []
+    first, last = min(ends)[1], max(ends)[0]
+    message = (
+        f"{file} is cut off: it ends {byte_size(last - size)} before its last tensor does, "
+        f"leaving {counted(len(ends), 'tensor')} incomplete from {first} on. Download it again."
+    )
+    return [Finding("error", message, first)]
+
+
+def repeated_names(tensors: Sequence[Tensor]) -> list[Finding]:
+    repeated = [name for name, count in Counter(tensor.name for tensor in tensors).items() if count > 1]
+    if not repeated:
+        return []
+    return [Finding("error", f"Stored more than once, and counted each time: {listed(repeated)}.", repeated[0])]
+
+
+def about(level: Level, tensors: Sequence[Tensor], message: str) -> list[Finding]:
+    """One finding for a fault that these tensors share, or none if there are none."""
+    if not tensors:
+        return []
+    return [Finding(level, f"{message}: {listed([tensor.name for tensor in tensors])}.", tensors[0].name)]

@@ -1,0 +1,110 @@
+"""Gives every tensor of a catalogue its place. An unfamiliar name keeps its own words as the role."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+
+from parsers.catalogue import Catalogue, Tensor
+from parsers.naming import fusion, roles
+from parsers.naming.towers import name_towers, tower_outside
+
+# `classifier.1.weight` is a step of a sequence, not a layer: a layer has named parts.
+_IN_LAYER = re.compile(r"(?P<stack>.+?)\.(?P<layer>[0-9]{1,6})\.(?!(?:weight|bias)$)(?P<words>.+)", re.DOTALL)
+_EXPERT = re.compile(r"(?<=experts)\.(?:expert_)?([0-9]{1,6})(?=\.)")
+_OLD_GGUF_EXPERT = re.compile(r"^(ffn_(?:gate|up|down))\.([0-9]{1,6})(?=\.)")
+_OLD_SUFFIXES = {"gamma": "weight", "beta": "bias"}
+
+
+def assign_places(catalogue: Catalogue) -> None:
+    # Tensors are grouped by spelling, so that 500,000 of them cost as many lookups as one layer does.
+    stacks: dict[str, dict[str, list[Tensor]]] = defaultdict(lambda: defaultdict(list))
+    outside = []
+    for tensor in catalogue.tensors:
+        if match := _IN_LAYER.fullmatch(tensor.name):
+            tensor.layer = int(match["layer"])
+            tensor.expert, words = _split_expert(match["words"])
+            stacks[match["stack"]][words].append(tensor)
+        else:
+            outside.append(tensor)
+
+    towers = name_towers(stacks)
+    for stack, spellings in stacks.items():
+        meanings = _gguf_meanings if _is_gguf(stack) else partial(roles.layer_meanings, stack)
+        _assign(spellings, towers[stack], meanings, in_layer=True)
+    _assign_outside(outside, towers)
+    fusion.mark_fused(catalogue)
+
+
+def _is_gguf(stack: str) -> bool:
+    return stack == "blk" or stack.endswith(".blk")
+
+
+def _gguf_meanings(words: str) -> list[str]:
+    return [roles.unified(words)]
+
+
+def _split_expert(words: str) -> tuple[int | None, str]:
+    if match := _EXPERT.search(words):
+        return int(match[1]), words[: match.start()] + words[match.end() :]
+    if match := _OLD_GGUF_EXPERT.match(words):
+        return int(match[2]), f"{match[1]}_exps{words[match.end() :]}"
+    return None, words
+
+
+def _assign_outside(tensors: Sequence[Tensor], towers: dict[str, str]) -> None:
+    by_tower: dict[str, dict[str, list[Tensor]]] = defaultdict(lambda: defaultdict(list))
+    lead_ins: dict[str, set[str]] = defaultdict(set)
+    for tensor in tensors:
+        tower, words = tower_outside(tensor.name, towers)
+        by_tower[tower][words].append(tensor)
+        lead_ins[tower].add(tensor.name.removesuffix(words))
+
+    def meanings(tower: str, words: str) -> list[str]:
+        if words in roles.OUTER_ROLES or any(map(_is_gguf, towers)):
+            return [words]
+        spellings = (lead_in + words for lead_in in (*sorted(lead_ins[tower]), "", "model.", "transformer."))
+        return next(filter(None, map(roles.outer_meanings, spellings)), [])
+
+    for tower, spellings in by_tower.items():
+        _assign(spellings, tower, partial(meanings, tower), in_layer=False)
+
+
+def _assign(
+    spellings: dict[str, list[Tensor]], tower: str, meanings: Callable[[str], list[str]], *, in_layer: bool
+) -> None:
+    modules = {words: _split_suffix(words, meanings) for words in spellings}
+    settled = _settle({module for module, _ in modules.values()}, meanings)
+    for words, tensors in spellings.items():
+        module, suffix = modules[words]
+        role = settled.get(module, module)
+        stem = roles.gguf_stem(tower, role, in_layer=in_layer) if module in settled else None
+        for tensor in tensors:
+            tensor.tower = tower
+            tensor.role = role if suffix == "weight" else f"{role}.{suffix}"
+            tensor.gguf_name = stem and f"{stem.replace('{}', str(tensor.layer))}.{suffix}"
+
+
+def _split_suffix(words: str, meanings: Callable[[str], list[str]]) -> tuple[str, str]:
+    """A module and what the tensor is to it: its weight, its bias, or a part such as `scales`."""
+    module, _, last = words.rpartition(".")
+    if module and last in ("weight", "bias"):
+        return module, last
+    if module and not meanings(words) and meanings(module):
+        return module, _OLD_SUFFIXES.get(last, last)
+    return words, "weight"
+
+
+def _settle(modules: Collection[str], meanings: Callable[[str], list[str]]) -> dict[str, str]:
+    """A distinct role for as many modules as possible. Those with the fewest meanings choose first.
+
+    So `post_attention_layernorm` is Llama's `ffn_norm`, but in Gemma another module has no meaning but that one.
+    """
+    candidates = {module: meanings(module) for module in modules}
+    settled: dict[str, str] = {}
+    taken: set[str] = set()
+    for module in sorted(modules, key=lambda module: (len(candidates[module]), module)):
+        if role := next((role for role in candidates[module] if role not in taken), None):
+            settled[module] = role
+            taken.add(role)
+    return settled

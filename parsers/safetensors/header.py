@@ -1,0 +1,140 @@
+"""Reads the header of one safetensors file.
+
+    length: u64, little-endian | `length` bytes of JSON, perhaps padded with spaces | data, at once
+
+The JSON maps each name to {dtype, shape, data_offsets: [begin, end)}, and `__metadata__` to free text.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from parsers import integrity, jsontext, limits
+from parsers.access.opener import OpenFile
+from parsers.catalogue import Finding, Part, Storage, Tensor
+from parsers.errors import InputError
+from parsers.metadata import decode_text
+from parsers.wording import byte_size, listed, shortened
+
+BITS = {
+    "F4": 4,
+    **dict.fromkeys(("F6_E2M3", "F6_E3M2"), 6),
+    **dict.fromkeys(("BOOL", "U8", "I8", "F8_E4M3", "F8_E5M2", "F8_E8M0", "F8_E4M3FNUZ", "F8_E5M2FNUZ"), 8),
+    **dict.fromkeys(("I16", "U16", "F16", "BF16"), 16),
+    **dict.fromkeys(("I32", "U32", "F32"), 32),
+    **dict.fromkeys(("I64", "U64", "F64", "C64"), 64),
+}
+
+_LENGTH_BYTES = 8
+_FLOAT = Storage(codec="safetensors")
+_NARROW = Storage(codec="safetensors", quantized=True)
+
+
+@dataclass
+class Header:
+    file: str
+    tensors: list[Tensor] = field(default_factory=list)
+    metadata: dict[str, Any] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    complete: bool = True
+
+
+def matches(head: bytes) -> bool:
+    """There is no magic: look for JSON after eight bytes that are not themselves text."""
+    length, text = head[:_LENGTH_BYTES], head[_LENGTH_BYTES:]
+    is_object = text.lstrip(b" \t\r\n").startswith(b"{") and b"\0" not in text[:2]
+    return is_object and (length.endswith(b"\0\0") or not length.isascii() or b'"data_offsets"' in text[:1024])
+
+
+def read_header(file: OpenFile) -> Header:
+    if not matches(file.head):
+        raise InputError(f"{file.name} is not a safetensors file.")
+    length = int.from_bytes(file.head[:_LENGTH_BYTES], "little")
+    if length > limits.SAFETENSORS_HEADER_BYTES:
+        raise InputError(
+            f"{file.name} is a damaged safetensors file: it claims a header of {length:,} bytes, in a file of "
+            f"{byte_size(file.size)}; the limit is {byte_size(limits.SAFETENSORS_HEADER_BYTES)}."
+        )
+    data_start = _LENGTH_BYTES + length
+    text = decode_text(file.prefix(data_start)[_LENGTH_BYTES:data_start]).rstrip("\0")
+    header = Header(file.name)
+    if data_start <= file.size:
+        entries = jsontext.parse_object(text, f"The header of {file.name}")
+    else:
+        cut = f"{file.name} is cut off: it ends after {byte_size(file.size)}, inside a header of {byte_size(length)}."
+        entries = _whole_entries(text, InputError(f"{cut} Download it again."))
+        header.findings.append(Finding("error", f"{cut} Only its first tensors are listed. Download it again."))
+        header.complete = False
+    if isinstance(metadata := entries.pop("__metadata__", None), dict):
+        header.metadata = metadata
+    if len(entries) > limits.TENSORS:
+        raise InputError(f"{file.name} lists {len(entries):,} tensors, and the limit is {limits.TENSORS:,}.")
+
+    invalid = []
+    for name, entry in entries.items():
+        if tensor := _tensor(name, entry, file.name, data_start):
+            header.tensors.append(tensor)
+        else:
+            invalid.append(shortened(name, 80))
+    if invalid:
+        message = f"{file.name} gives no valid dtype, shape and data_offsets for {listed(invalid)}."
+        if not header.tensors:
+            raise InputError(message)
+        header.findings.append(Finding("error", f"{message} They are left out."))
+        header.complete = False
+    header.findings += _layout_faults(header.tensors)
+    if data_start <= file.size:
+        header.findings += integrity.cut_off(file.name, file.size, header.tensors)
+    return header
+
+
+def _whole_entries(text: str, otherwise: InputError) -> dict[str, Any]:
+    """The entries of a header that stops short, up to the last one that closes."""
+    try:
+        return jsontext.parse_object(text[: text.rfind("}") + 1] + "}", "")
+    except InputError:
+        raise otherwise from None
+
+
+def _tensor(name: str, entry: Any, file: str, data_start: int) -> Tensor | None:
+    match entry:
+        case {"dtype": str(dtype), "shape": list(axes), "data_offsets": [int(begin), int(end)]}:
+            if not all(type(axis) is int and axis >= 0 for axis in axes) or len(axes) > limits.NESTING:
+                return None
+            if not 0 <= begin <= end < 2**64 or math.prod(filter(None, axes)) > limits.TENSOR_ELEMENTS:
+                return None
+        case _:
+            return None
+    shape, size, bits = tuple(axes), end - begin, BITS.get(dtype)
+    return Tensor(
+        name=name,
+        shape=shape,
+        type=dtype,
+        bits=bits,
+        bytes=size,  # from the offsets, so that a dtype newer than this reader still counts
+        basis="exact",
+        parts=(Part(name=name, file=file, offset=data_start + begin, bytes=size, dtype=dtype, shape=shape),),
+        storage=_FLOAT if dtype in ("F16", "BF16", "F32", "F64") else _NARROW,
+    )
+
+
+def _layout_faults(tensors: list[Tensor]) -> list[Finding]:
+    unknown = [tensor for tensor in tensors if tensor.bits is None]
+    missized = [
+        tensor
+        for tensor in tensors
+        if tensor.bits and math.ceil((tensor.parameters or 0) * tensor.bits / 8) != tensor.bytes
+    ]
+    overlapping, end = [], 0
+    for tensor in sorted(tensors, key=lambda tensor: tensor.parts[0].offset):
+        if tensor.bytes:
+            start = tensor.parts[0].offset
+            if start < end:
+                overlapping.append(tensor)
+            end = max(end, start + tensor.bytes)
+    dtypes = listed(sorted({shortened(tensor.type, 40) for tensor in unknown}))
+    return [
+        *integrity.about("error", missized, "The stored bytes do not match the dtype and shape of"),
+        *integrity.about("error", overlapping, "Overlapping the tensor before it"),
+        *integrity.about("warning", unknown, f"Unknown dtype {dtypes}, sized by its offsets"),
+    ]

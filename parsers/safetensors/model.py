@@ -1,0 +1,103 @@
+"""What the config and the tensor names say about a Hugging Face checkpoint."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from parsers import jsontext
+from parsers.access.opener import Opener, OpenFile
+from parsers.catalogue import Architecture, Catalogue, Finding, Tensor
+from parsers.errors import InputError, NotFoundError
+from parsers.metadata import count_at, per_layer_at, text_at
+from parsers.naming.places import assign_places
+
+_CONV1D = re.compile(r"\.(c_attn|q_attn|c_proj|c_fc)\.weight$")
+_TRANSPOSED_STACKS = ("gpt_oss", "llama4", "qwen3_vl_moe")
+_STACK = re.compile(r"\.experts\.(gate_up_proj|down_proj)$")
+_COMPANION = re.compile(
+    r"[._](qweight|qzeros|q_weight|weight_packed|weight_scale|weight_scale_inv|scales|absmax|SCB|trellis|W_q)$"
+)
+
+
+def describe(catalogue: Catalogue, file: OpenFile, opener: Opener) -> None:
+    """Completes a catalogue that has its stored tensors, with the `config.json` beside `file` if there is one."""
+    config: dict[str, Any] = {}
+    try:
+        config = jsontext.read_object(opener.open(file.beside("config.json")))
+    except NotFoundError:
+        pass
+    except InputError as error:
+        catalogue.findings.append(Finding("warning", f"The config was not used. {error}"))
+    catalogue.metadata |= _flattened("config", config)
+    catalogue.architecture = _architecture(config)
+    _restore_orientation(catalogue)
+    _mark_packed(catalogue)
+    assign_places(catalogue)
+
+
+def _flattened(prefix: str, values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in values.items():
+        if isinstance(value, dict) and value:
+            yield from _flattened(f"{prefix}.{key}", value)
+        else:
+            yield f"{prefix}.{key}", value
+
+
+def _architecture(config: Mapping[str, Any]) -> Architecture:
+    text = config.get("text_config")
+    own = {**config, **text} if isinstance(text, dict) else config
+    heads = ("num_attention_heads", "n_head", "num_heads", "n_heads")
+    return Architecture(
+        name=text_at(config, "model_type"),
+        layers=count_at(own, "num_hidden_layers", "n_layer", "num_layers", "n_layers"),
+        width=count_at(own, "hidden_size", "n_embd", "d_model", "dim"),
+        heads=per_layer_at(own, *heads),
+        kv_heads=1 if own.get("multi_query") is True else per_layer_at(own, "num_key_value_heads", *heads),
+        head_size=per_layer_at(own, "head_dim", "d_kv"),
+        experts=count_at(own, "num_local_experts", "num_experts", "n_routed_experts") or None,
+        active_experts=per_layer_at(own, "num_experts_per_tok") or None,
+        context=count_at(own, "max_position_embeddings", "n_positions"),
+        window=None if own.get("use_sliding_window") is False else per_layer_at(own, "sliding_window"),
+    )
+
+
+def _restore_orientation(catalogue: Catalogue) -> None:
+    """GPT-2's Conv1D layers and some stacks of experts are stored `[in, out]`.
+
+    Other models use GPT-2's names for plain linear layers, so the shape of the fused QKV decides.
+    """
+    if any(_is_conv1d_qkv(tensor) for tensor in catalogue.tensors):
+        pattern = _CONV1D
+    elif (catalogue.architecture.name or "").startswith(_TRANSPOSED_STACKS):
+        pattern = _STACK
+    else:
+        return
+    for tensor in catalogue.tensors:
+        if tensor.storage and tensor.shape and len(tensor.shape) > 1 and pattern.search(tensor.name):
+            tensor.shape = (*tensor.shape[:-2], tensor.shape[-1], tensor.shape[-2])
+            tensor.storage = replace(tensor.storage, transposed=True)
+
+
+def _is_conv1d_qkv(tensor: Tensor) -> bool:
+    shape = tensor.shape or ()
+    return tensor.name.endswith(".c_attn.weight") and len(shape) == 2 and shape[1] == 3 * shape[0]
+
+
+def _mark_packed(catalogue: Catalogue) -> None:
+    """Codes and scales are listed as they are stored, so say that the counts are not the model's."""
+    companions = {tensor.name for tensor in catalogue.tensors if _COMPANION.search(tensor.name)}
+    narrow = [tensor for tensor in catalogue.tensors if tensor.storage and tensor.storage.quantized]
+    declared = any(key.startswith("config.") and "quantization" in key for key in catalogue.metadata)
+    packed = bool(narrow) and (declared or bool(companions))
+    for tensor in catalogue.tensors:
+        codes = tensor.storage and tensor.storage.quantized and (packed or not tensor.type.startswith("F"))
+        if tensor.storage and (codes or (packed and tensor.name in companions)):
+            caveat = "it is one part of a quantized weight" if packed else f"it holds {tensor.type} values, not floats"
+            tensor.storage = replace(tensor.storage, caveat=caveat)
+    if packed:
+        message = (
+            "This checkpoint is quantized, and its codes, scales and zeros are listed as separate tensors. The size "
+            "is exact, but parameters and BPW count stored elements, not the model's weights."
+        )
+        catalogue.findings.append(Finding("warning", message, narrow[0].name))

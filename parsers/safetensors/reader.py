@@ -1,0 +1,92 @@
+"""Builds the catalogue of a safetensors model, from one file, any shard or an index."""
+
+import posixpath
+from collections.abc import Sequence
+from contextlib import suppress
+
+from parsers import integrity
+from parsers.access.opener import Opener, OpenFile
+from parsers.catalogue import Catalogue, Finding
+from parsers.errors import InputError, NotFoundError
+from parsers.safetensors import index
+from parsers.safetensors.header import Header, matches, read_header
+from parsers.safetensors.index import matches as matches_index
+from parsers.safetensors.model import describe
+from parsers.shards import ShardSet, unread_shards
+from parsers.wording import listed
+
+__all__ = ["matches", "matches_index", "read", "read_index"]
+
+_ANONYMOUS = ("model", "diffusion_pytorch_model", "adapter_model", "consolidated")
+
+
+def read(file: OpenFile, opener: Opener) -> Catalogue:
+    shards = ShardSet.of(file.name)
+    if not shards:
+        return _merge([file.name], [read_header(file)], file, opener)
+    with suppress(InputError):
+        index_file = opener.open(f"{shards.stem}{shards.ending}.index.json")
+        if file.name in index.shard_names(index_file):
+            return read_index(index_file, opener)
+    names = shards.names()
+    with suppress(InputError):  # a few publishers count from zero
+        names.insert(0, opener.open(shards.names(first=0)[0]).name)
+    if file.name not in names:
+        names.append(file.name)
+    return _merge(names, opener.read_each(names, read_header), file, opener)
+
+
+def read_index(file: OpenFile, opener: Opener) -> Catalogue:
+    promised = index.weight_map(file)
+    names, refusals = [], []
+    for shard in sorted(set(promised.values())):
+        try:
+            names.append(file.beside(shard))
+        except InputError as error:
+            refusals.append(Finding("error", str(error)))
+    if not names:
+        raise InputError(refusals[0].message)
+    names = list(dict.fromkeys(names))
+    catalogue = _merge(names, opener.read_each(names, read_header), file, opener)
+    catalogue.findings += refusals
+    absent = [name for name in promised if name not in catalogue.by_name]
+    if absent and catalogue.complete and not refusals:
+        catalogue.findings.append(Finding("error", f"The index lists tensors that no shard holds: {listed(absent)}."))
+    catalogue.complete &= not absent
+    return catalogue
+
+
+def _merge(names: Sequence[str], results: Sequence[Header | InputError], given: OpenFile, opener: Opener) -> Catalogue:
+    headers = [result for result in results if isinstance(result, Header)]
+    if not headers:
+        for result in results:
+            if isinstance(result, InputError) and not isinstance(result, NotFoundError):
+                raise result
+        raise InputError(
+            f"{given.name} holds no shapes or types, and none of its shards is beside it: {listed(names)}."
+        )
+    tensors = [tensor for header in headers for tensor in header.tensors]
+    catalogue = Catalogue(
+        name=_title(given.name, opener),
+        kind="safetensors",
+        format="safetensors" if len(names) == 1 else f"safetensors, {len(names)} shards",
+        tensors=tensors,
+        metadata={key: value for header in headers for key, value in header.metadata.items()},
+        findings=[
+            *unread_shards(names, results),
+            *(finding for header in headers for finding in header.findings),
+            *integrity.repeated_names(tensors),
+        ],
+        complete=len(headers) == len(names) and all(header.complete for header in headers),
+    )
+    describe(catalogue, given, opener)
+    return catalogue
+
+
+def _title(name: str, opener: Opener) -> str:
+    """The file's name, unless it is one that every model has."""
+    shards = ShardSet.of(name)
+    title = shards.title if shards else posixpath.basename(name)
+    if title.partition(".")[0] not in _ANONYMOUS:
+        return title
+    return posixpath.join(opener.folder.title, posixpath.dirname(name)).rstrip("/")

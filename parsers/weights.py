@@ -1,0 +1,111 @@
+"""Reads a rectangle of a tensor's values, fetching only the stored rows that it touches."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from parsers.catalogue import Catalogue, Storage, Tensor
+from parsers.errors import InputError
+from parsers.gguf import decode as ggml
+from parsers.safetensors import decode as safetensors
+from parsers.wording import byte_size
+
+# For a tensor: the values and bytes in one block, and a function that decodes whole blocks.
+CODECS: dict[str, Callable[[Tensor], tuple[int, int, Callable[[bytes], np.ndarray]]]] = {
+    "ggml": ggml.decoder,
+    "safetensors": safetensors.decoder,
+}
+
+_VALUES_PER_FETCH = 1 << 23
+_EVERYTHING = slice(None)
+
+
+def read(
+    catalogue: Catalogue,
+    tensor: Tensor,
+    rows: slice = _EVERYTHING,
+    columns: slice = _EVERYTHING,
+    *,
+    undo_converter: bool = False,
+) -> np.ndarray:
+    """Float32 values in logical orientation, with all axes but the last flattened into rows.
+
+    `undo_converter` restores the row order of the original checkpoint, so that two formats can be compared.
+    """
+    if catalogue.locator is None or tensor.storage is None or tensor.shape is None or not tensor.parts:
+        raise InputError(f"{catalogue.name} holds no weights for {tensor.name}.")
+    shape = tensor.shape or (1,)
+    wanted_rows, wanted_columns = range(math.prod(shape[:-1]))[rows], range(shape[-1])[columns]
+    if not wanted_rows or not wanted_columns:
+        return np.empty((len(wanted_rows), len(wanted_columns)), np.float32)
+    stored = _StoredMatrix(catalogue, tensor, tensor.storage)
+    row_numbers, column_numbers = _numbers(wanted_rows), _numbers(wanted_columns)
+    if undo_converter and (heads := tensor.storage.interleaved_heads):
+        if len(shape) == 1:
+            column_numbers = _interleaved(column_numbers, shape[0] // heads)
+        else:
+            row_numbers = _interleaved(row_numbers, shape[0] // heads)
+    if not tensor.storage.transposed:
+        return stored.gather(row_numbers, column_numbers)
+
+    values = np.empty((len(row_numbers), len(column_numbers)), np.float32)
+    matrices, inside = np.divmod(row_numbers, shape[-2])
+    for matrix in np.unique(matrices):
+        own = matrices == matrix
+        values[own] = stored.gather(matrix * shape[-1] + column_numbers, inside[own]).T
+    return values
+
+
+def _numbers(span: range) -> np.ndarray:
+    return np.arange(span.start, span.stop, span.step)
+
+
+def _interleaved(rows: np.ndarray, head_size: int) -> np.ndarray:
+    """Where the converter put each row: a head's row j goes to 2j, and row j + head_size/2 to 2j + 1."""
+    half, pair = np.divmod(rows % head_size, head_size // 2)
+    return rows - rows % head_size + 2 * pair + half
+
+
+class _StoredMatrix:
+    """A tensor's one part, as rows in the order and orientation of the file."""
+
+    def __init__(self, catalogue: Catalogue, tensor: Tensor, storage: Storage) -> None:
+        assert catalogue.locator
+        self._locator = catalogue.locator
+        self._part = tensor.parts[0]
+        self._block, self._block_bytes, self._decode = CODECS[storage.codec](tensor)
+        self._width = self._part.shape[-1] if self._part.shape else 1
+        if tensor.basis != "exact" or self._part.bytes != self._bytes_of(math.prod(self._part.shape)):
+            raise InputError(f"The bytes of {tensor.name} do not match its type and shape, so it cannot be decoded.")
+        self._source = self._locator.folder.open(self._part.file)
+
+    def gather(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        values = np.empty((len(rows), len(columns)), np.float32)
+        order = np.argsort(rows, kind="stable")
+        ascending = rows[order]
+        whole_rows = np.array_equal(columns, np.arange(self._width))
+        step = max(1, _VALUES_PER_FETCH // self._width)
+        done = 0
+        while done < len(rows):
+            first = int(ascending[done])
+            batch = slice(done, int(np.searchsorted(ascending, first + step)))
+            fetched = self._rows(first, int(ascending[batch][-1]) + 1)[ascending[batch] - first]
+            values[order[batch]] = fetched if whole_rows else fetched[:, columns]
+            done = batch.stop
+        return values
+
+    def _rows(self, start: int, stop: int) -> np.ndarray:
+        blocks_before, lead = divmod(start * self._width, self._block)  # a row of F4 can start inside a byte
+        count = (stop - start) * self._width
+        length = self._bytes_of(lead + count)
+        data = self._source.read(self._part.offset + blocks_before * self._block_bytes, length)
+        self._locator.check_unchanged(self._part.file, self._source)
+        if len(data) < length:
+            missing = byte_size(self._part.offset + (self._part.bytes or 0) - self._source.size)
+            raise InputError(f"{self._part.file} ends {missing} before {self._part.name} does. Download it again.")
+        with np.errstate(all="ignore"):  # a broken scale is the caller's to report
+            return self._decode(data).ravel()[lead : lead + count].reshape(stop - start, self._width)
+
+    def _bytes_of(self, values: int) -> int:
+        return -(-values // self._block) * self._block_bytes
