@@ -1,0 +1,38 @@
+"""Chooses what multiplies a packed weight: Triton on a GPU, numba on a CPU, or torch as the reference."""
+
+import os
+
+from quantkernels import machine
+from quantkernels.backends.backend import Backend
+from quantkernels.errors import BackendError
+
+NAMES = ("triton", "cpu", "reference")  # each falls back to the next
+
+
+def in_order(wanted: str | None) -> tuple[str, ...]:
+    """The backend that was asked for, or the best that runs here, and those to fall back on."""
+    obstacle = machine.why_no_gpu()
+    if wanted is None:
+        return NAMES[1:] if obstacle else NAMES
+    name = wanted.strip().lower()
+    if name not in NAMES:
+        raise BackendError(f"There is no backend {wanted}. Choose triton, cpu or reference.")
+    if name == "triton" and obstacle and not (machine.has_triton() and os.environ.get("TRITON_INTERPRET") == "1"):
+        hint = " With TRITON_INTERPRET=1 it gives errors but no latency." if machine.has_triton() else ""
+        raise BackendError(f"The triton backend cannot run here: {obstacle}.{hint}")
+    return NAMES[NAMES.index(name) :]
+
+
+def load(name: str) -> Backend:
+    """Imports a backend only when it is used, since either compiler may be missing or broken."""
+    if name == "triton":
+        from quantkernels.backends.triton import TritonBackend
+
+        return TritonBackend()
+    if name == "cpu":
+        from quantkernels.backends.cpu import CpuBackend
+
+        return CpuBackend()
+    from quantkernels.backends.reference import ReferenceBackend
+
+    return ReferenceBackend()

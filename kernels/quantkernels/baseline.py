@@ -1,0 +1,69 @@
+"""The float matmul to beat: the fastest of torch's float types and operand orders, on the same device."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import torch
+
+from quantkernels import timing
+
+_DTYPES = (torch.float32, torch.bfloat16, torch.float16)
+_PROBE_PRODUCTS = 1 << 25
+_PROBE_SECONDS = 0.01
+_HOPELESS = 3.0  # times the best on the probe; a narrower type gains at most 2 once the weights leave the cache
+_FINAL_SECONDS = 0.05
+_FINALISTS = 4
+
+
+@dataclass(frozen=True)
+class FloatKernel:
+    weights: torch.Tensor
+    weights_first: bool = False  # (W·xᵀ)ᵀ instead of x·Wᵀ, which some BLAS libraries run much faster
+
+    @property
+    def name(self) -> str:
+        return f"torch {str(self.dtype).removeprefix('torch.')}"
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.weights.dtype
+
+    @property
+    def nbytes(self) -> int:
+        return self.weights.nbytes
+
+    def copy(self) -> "FloatKernel":
+        return replace(self, weights=self.weights.clone())
+
+    def __call__(self, activations: torch.Tensor) -> torch.Tensor:
+        if self.weights_first:
+            return torch.mm(self.weights, activations.T).T
+        return torch.nn.functional.linear(activations, self.weights)
+
+
+def fastest(weights: torch.Tensor, batch: int, device: torch.device) -> FloatKernel:
+    dtype, weights_first = _fastest_form(weights.shape[0], weights.shape[1], batch, device)
+    return FloatKernel(weights.to(device, dtype), weights_first)
+
+
+@cache
+def _fastest_form(rows: int, columns: int, batch: int, device: torch.device) -> tuple[torch.dtype, bool]:
+    """A type that the processor lacks can be 50 times slower, so a few rows first weed those out."""
+    generator = torch.Generator().manual_seed(0)
+    activations = torch.randn(batch, columns, generator=generator)
+    forms = [(dtype, weights_first) for dtype in _DTYPES for weights_first in (False, True)]
+    some_rows = torch.randn(min(rows, max(128, _PROBE_PRODUCTS // (batch * columns))), columns, generator=generator)
+    if device.type == "cpu":
+        probes = [timing.Rotation([FloatKernel(some_rows.to(dtype), first)], device) for dtype, first in forms]
+        times = [spread.median for spread in timing.race(probes, activations, _PROBE_SECONDS, least_rounds=2)]
+        ranked = sorted(zip(times, forms, strict=True), key=lambda entry: entry[0])[:_FINALISTS]
+        forms = [form for time, form in ranked if time < _HOPELESS * min(times)]
+    if len(forms) == 1:
+        return forms[0]
+
+    def time_of(form: tuple[torch.dtype, bool]) -> float:
+        weights = some_rows.to(device, form[0]).repeat(-(-rows // len(some_rows)), 1)[:rows]
+        rotation = timing.Rotation.past_the_cache(FloatKernel(weights, form[1]), device)
+        return timing.race([rotation], activations, _FINAL_SECONDS, least_rounds=2)[0].median
+
+    return min(forms, key=time_of)

@@ -1,0 +1,52 @@
+"""What a trial measured. Plain data: importing this does not import torch."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass(frozen=True, kw_only=True)
+class Latency:
+    """Milliseconds per call at one batch size: medians, with the 20th and 80th percentiles as spreads."""
+
+    batch: int
+    ms: float
+    spread_ms: tuple[float, float]
+    baseline: str
+    baseline_ms: float
+    baseline_spread_ms: tuple[float, float]
+
+    @property
+    def speedup(self) -> float:
+        return self.baseline_ms / self.ms
+
+
+@dataclass(frozen=True, kw_only=True)
+class ErrorMap:
+    """Relative weight error over a grid of tiles. The edges are row and column numbers, one more than tiles."""
+
+    errors: np.ndarray
+    row_edges: np.ndarray
+    column_edges: np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True)
+class SchemeResult:
+    """One scheme on one matrix. An error is ‖x − x̂‖ ÷ ‖x‖, or None where ‖x‖ is 0."""
+
+    scheme: str
+    bits: int
+    backend: str
+    device: str
+    arithmetic: str
+    bpw: float
+    kernel_bpw: float  # of the layout that the kernel reads, with its padding
+    weight_error: float | None
+    output_error: float | None  # of the kernel's own outputs
+    output_error_from_weights: float | None  # with the activations left in float32
+    quantize_ms: float
+    latency: tuple[Latency, ...]
+    notes: tuple[str, ...]
+    original_outputs: np.ndarray = field(repr=False)  # the first of the first token's
+    outputs: np.ndarray = field(repr=False)
+    error_map: ErrorMap = field(repr=False)

@@ -1,0 +1,106 @@
+"""Times kernels against each other, with weights that are not in the cache, as in a real forward pass."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import cycle
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from quantkernels import machine
+from quantkernels.backends.backend import Kernel
+
+_MOST_COPIES = 2048
+_MOST_BYTES = 1 << 30
+_TURN_SECONDS = 0.01
+_LEAST_GRAPH_CALLS = 16
+
+Turn = Callable[[], list[float]]  # runs a contender for a moment; returns seconds per call
+
+
+class Spread(NamedTuple):
+    """Milliseconds per call."""
+
+    p20: float
+    median: float
+    p80: float
+
+
+@dataclass(frozen=True)
+class Rotation:
+    """Copies of one kernel, called in turn."""
+
+    copies: Sequence[Kernel]
+    device: torch.device
+
+    @classmethod
+    def past_the_cache(cls, kernel: Kernel, device: torch.device) -> "Rotation":
+        wanted = min(2 * machine.last_level_cache_bytes(device), _MOST_BYTES)
+        count = min(-(-wanted // kernel.nbytes), _MOST_COPIES)
+        return cls([kernel, *(kernel.copy() for _ in range(count - 1))], device)
+
+    @property
+    def exceeds_cache(self) -> bool:
+        return len(self.copies) * self.copies[0].nbytes > machine.last_level_cache_bytes(self.device)
+
+
+def race(
+    contenders: Sequence[Rotation], activations: torch.Tensor, seconds: float, least_rounds: int = 5
+) -> list[Spread]:
+    """Contenders take turns for about `seconds` each, so that a busy moment slows them all."""
+    turns = []
+    for rotation in contenders:
+        inputs = activations.to(rotation.device, rotation.copies[0].dtype)
+        turns.append((_gpu_turn if rotation.device.type == "cuda" else _cpu_turn)(rotation.copies, inputs))
+    samples: list[list[float]] = [[] for _ in turns]
+    deadline = time.perf_counter() + seconds * len(turns)
+    rounds = 0
+    while rounds < least_rounds or time.perf_counter() < deadline:
+        for turn, own in zip(turns, samples, strict=True):
+            own += turn()
+        rounds += 1
+    return [Spread(*(1000 * np.percentile(own, (20, 50, 80))).tolist()) for own in samples]
+
+
+def _cpu_turn(copies: Sequence[Kernel], activations: torch.Tensor) -> Turn:
+    kernels = cycle(copies)
+    next(kernels)(activations)  # warms up
+
+    def turn() -> list[float]:
+        samples: list[float] = []
+        deadline = time.perf_counter() + _TURN_SECONDS
+        while not samples or time.perf_counter() < deadline:
+            kernel = next(kernels)
+            start = time.perf_counter()
+            kernel(activations)
+            samples.append(time.perf_counter() - start)
+        return samples
+
+    return turn
+
+
+def _gpu_turn(copies: Sequence[Kernel], activations: torch.Tensor) -> Turn:
+    """Replays a CUDA graph of one pass over the copies, so that Python's launch time is not in the figure."""
+    calls = list(copies) * -(-_LEAST_GRAPH_CALLS // len(copies))
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):  # compiling and cuBLAS's set-up must not happen during the capture
+        calls[0](activations)
+    torch.cuda.current_stream().wait_stream(side)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for kernel in calls:
+            kernel(activations)
+    graph.replay()
+
+    def turn(_alive: torch.Tensor = activations) -> list[float]:  # the graph holds only the address of its input
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        start.record()
+        graph.replay()
+        end.record()
+        end.synchronize()
+        return [start.elapsed_time(end) / 1000 / len(calls)]
+
+    return turn
