@@ -111,6 +111,13 @@ class Tensor:
         return self.shape is not None and len(self.shape) - self.shape.count(1) < 2
 
     @property
+    def is_matrix(self) -> bool:
+        """Whether it is one matrix or a stack of experts' matrices, and not empty."""
+        if self.shape is None or len(self.shape) < 2 or 0 in self.shape:
+            return False
+        return self.stacked_experts is not None or math.prod(self.shape[:-2]) == 1
+
+    @property
     def stacked_experts(self) -> int | None:
         """How many experts the first axis holds, if this is a stack of them."""
         stacked = self.shape is not None and len(self.shape) == 3 and self.expert is None and "exps" in self.role
@@ -173,6 +180,7 @@ class Architecture:
     active_experts: PerLayer = None
     context: int | None = None
     window: PerLayer = None
+    tied_head: bool | None = None
 
 
 def at_layer(value: PerLayer, layer: int | None) -> int | None:

@@ -23,7 +23,7 @@ _REPOSITORY = re.compile(r"(?:https?://(?:huggingface\.co|hf\.co)/)?(\w[\w.-]*/\
 
 def describe(catalogue: Catalogue) -> None:
     """Completes a catalogue that has its tensors and GGUF metadata."""
-    catalogue.architecture = _architecture(catalogue.metadata)
+    catalogue.architecture = _architecture(catalogue.metadata, _is_tied(catalogue))
     catalogue.original = _original(catalogue.metadata)
     catalogue.preset = presets.name_of(catalogue.metadata)
     assign_places(catalogue)
@@ -34,7 +34,15 @@ def describe(catalogue: Catalogue) -> None:
     presets.explain(catalogue)
 
 
-def _architecture(metadata: Mapping[str, Any]) -> Architecture:
+def _is_tied(catalogue: Catalogue) -> bool | None:
+    """llama.cpp uses the embedding as the head where there is no other. An encoder has no head at all."""
+    encoder = any(key.endswith(".attention.causal") and not value for key, value in catalogue.metadata.items())
+    if encoder or not catalogue.complete or "token_embd.weight" not in catalogue.by_name:
+        return None
+    return "output.weight" not in catalogue.by_name
+
+
+def _architecture(metadata: Mapping[str, Any], tied_head: bool | None) -> Architecture:
     name = text_at(metadata, "general.architecture")
     own = {key.removeprefix(f"{name}."): value for key, value in metadata.items()}
     return Architecture(
@@ -48,6 +56,7 @@ def _architecture(metadata: Mapping[str, Any]) -> Architecture:
         active_experts=per_layer_at(own, "expert_used_count") or None,
         context=count_at(own, "context_length"),
         window=per_layer_at(own, "attention.sliding_window"),
+        tied_head=tied_head,
     )
 
 

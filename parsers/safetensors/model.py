@@ -12,6 +12,7 @@ from parsers.errors import InputError, NotFoundError
 from parsers.metadata import count_at, per_layer_at, text_at
 from parsers.naming.places import assign_places
 
+_GENERATES = re.compile("CausalLM|LMHead|ConditionalGeneration")
 _CONV1D = re.compile(r"\.(c_attn|q_attn|c_proj|c_fc)\.weight$")
 _TRANSPOSED_STACKS = ("gpt_oss", "llama4", "qwen3_vl_moe")
 _STACK = re.compile(r"\.experts\.(gate_up_proj|down_proj)$")
@@ -34,6 +35,7 @@ def describe(catalogue: Catalogue, file: OpenFile, opener: Opener) -> None:
     _restore_orientation(catalogue)
     _mark_packed(catalogue)
     assign_places(catalogue)
+    _infer_tied_head(catalogue, config)
 
 
 def _flattened(prefix: str, values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -59,7 +61,16 @@ def _architecture(config: Mapping[str, Any]) -> Architecture:
         active_experts=per_layer_at(own, "num_experts_per_tok") or None,
         context=count_at(own, "max_position_embeddings", "n_positions"),
         window=None if own.get("use_sliding_window") is False else per_layer_at(own, "sliding_window"),
+        tied_head=tied if isinstance(tied := own.get("tie_word_embeddings"), bool) else None,
     )
+
+
+def _infer_tied_head(catalogue: Catalogue, config: Mapping[str, Any]) -> None:
+    """A config may leave out `tie_word_embeddings`. A model that generates text and stores no head has it tied."""
+    generates = _GENERATES.search(str(config.get("architectures")))
+    if generates and catalogue.complete and catalogue.architecture.tied_head is None:
+        tied = not any(tensor.role.startswith("output.") or tensor.role == "output" for tensor in catalogue.tensors)
+        catalogue.architecture = replace(catalogue.architecture, tied_head=tied)
 
 
 def _restore_orientation(catalogue: Catalogue) -> None:

@@ -1,0 +1,28 @@
+"""Quantscope's Python API.
+
+    import inspector
+
+    model = inspector.open_model("hf:HuggingFaceTB/SmolLM2-135M-Instruct")
+    report = inspector.quantize(model, "model.layers.0.mlp.down_proj", ["Q4_0"])
+
+The names in `__all__` are the whole public interface; docs/python.md describes them. The modules inside this
+package are private.
+"""
+
+from inspector.export import to_json
+from inspector.lab import LabReport, quantize
+from inspector.opening import open_model, read_weights
+from parsers.catalogue import Catalogue, Tensor
+from parsers.errors import InputError, SeveralModelsError
+
+__all__ = [
+    "Catalogue",
+    "InputError",
+    "LabReport",
+    "SeveralModelsError",
+    "Tensor",
+    "open_model",
+    "quantize",
+    "read_weights",
+    "to_json",
+]

@@ -1,0 +1,106 @@
+"""The map as data: for each tower, layers across and roles down. Its size is bounded whatever the model's."""
+
+from dataclasses import dataclass
+
+from inspector.summary import BIASES, NORMS, VECTORS, Share, folded_role, grouped
+from parsers.catalogue import MAIN_TOWER, Catalogue, Tensor, Totals
+from parsers.naming.roles import rank
+
+_MOST_TOWERS, _MOST_ROWS, _MOST_COLUMNS = 10, 40, 200
+_OTHER_ROLES = "other roles"
+_LAST_ROWS = (_OTHER_ROLES, NORMS, BIASES, VECTORS)
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Usually one tensor. Separate experts, and a layer's norms or biases, share a cell."""
+
+    row: int
+    column: int
+    tensors: list[Tensor]
+    share: Share
+    lead: Tensor  # gives the cell its type, and is what a click selects
+
+    @property
+    def mixed(self) -> bool:
+        return len(self.share.bytes_by_type) > 1
+
+
+@dataclass(frozen=True)
+class Tower:
+    name: str
+    rows: list[str]
+    columns: list[range]  # of layers: one each, unless there are too many to draw
+    cells: list[Cell]
+    depth: list[Totals]  # one for each column
+    totals: Totals
+
+
+@dataclass(frozen=True)
+class Grid:
+    towers: list[Tower]
+    outside: list[Tensor]  # in no layer, the largest first
+    undrawn_towers: list[str]
+
+    def find(self, tensor: Tensor) -> tuple[Tower, Cell] | None:
+        for tower in self.towers:
+            if tower.name == tensor.tower and tensor.layer is not None:
+                for cell in tower.cells:
+                    if tensor.layer in tower.columns[cell.column] and any(own is tensor for own in cell.tensors):
+                        return tower, cell
+        return None
+
+
+def build(catalogue: Catalogue) -> Grid:
+    towers = grouped((tensor for tensor in catalogue.tensors if tensor.layer is not None), lambda tensor: tensor.tower)
+    drawn = sorted(towers, key=lambda name: -_weight(towers[name]))[:_MOST_TOWERS]
+    # A partial model keeps the columns of its missing layers, so that the hole shows.
+    expected = 0 if catalogue.complete else min(catalogue.architecture.layers or 0, _MOST_COLUMNS)
+    return Grid(
+        towers=[
+            _tower(name, towers[name], expected if name == MAIN_TOWER else 0)
+            for name in sorted(drawn, key=lambda name: (name != MAIN_TOWER, name != "encoder", name))
+        ],
+        outside=sorted((tensor for tensor in catalogue.tensors if tensor.layer is None), key=lambda t: -(t.bytes or 0)),
+        undrawn_towers=[name for name in towers if name not in drawn],
+    )
+
+
+def _tower(name: str, tensors: list[Tensor], expected_layers: int) -> Tower:
+    layers = {tensor.layer or 0 for tensor in tensors} | set(range(expected_layers))
+    first, end = min(layers), max(layers) + 1
+    step = -(-(end - first) // _MOST_COLUMNS)
+    columns = [range(start, min(start + step, end)) for start in range(first, end, step)]
+
+    def column_of(tensor: Tensor) -> int:
+        return ((tensor.layer or 0) - first) // step
+
+    rows = _rows(tensors)
+    cells = [
+        _cell(row, column, label, members)
+        for row, (label, in_row) in enumerate(rows.items())
+        for column, members in grouped(in_row, column_of).items()
+    ]
+    by_column = grouped(tensors, column_of)
+    depth = [Totals.of(by_column.get(column, ())) for column in range(len(columns))]
+    return Tower(name, list(rows), columns, cells, depth, Totals.of(tensors))
+
+
+def _rows(tensors: list[Tensor]) -> dict[str, list[Tensor]]:
+    rows = grouped(tensors, folded_role)
+    if len(rows) > _MOST_ROWS:
+        lightest = sorted(rows, key=lambda label: -_weight(rows[label]))[_MOST_ROWS - 1 :]
+        rows[_OTHER_ROLES] = [tensor for label in lightest for tensor in rows.pop(label)]
+    order = sorted(rows, key=lambda label: (_LAST_ROWS.index(label) if label in _LAST_ROWS else -1, rank(label), label))
+    return {label: rows[label] for label in order}
+
+
+def _cell(row: int, column: int, label: str, tensors: list[Tensor]) -> Cell:
+    tensors.sort(key=lambda tensor: (tensor.expert or 0, rank(tensor.role)))
+    types = grouped(tensors, lambda tensor: tensor.type)
+    commonest = max(types.values(), key=lambda same: sum(tensor.parameters or 0 for tensor in same))
+    return Cell(row, column, tensors, Share.of(label, tensors), commonest[0])
+
+
+def _weight(tensors: list[Tensor]) -> int:
+    return sum(tensor.bytes or tensor.parameters or 0 for tensor in tensors)

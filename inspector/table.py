@@ -1,0 +1,53 @@
+"""Searches, filters and sorts a catalogue's tensors."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from fnmatch import translate
+from typing import Any
+
+from parsers.catalogue import Catalogue, Tensor
+
+_DIGITS = re.compile(r"[0-9]+")
+
+
+def _natural(text: str) -> str:
+    """Puts `blk.2` before `blk.10`."""
+    return _DIGITS.sub(lambda match: match[0].zfill(8), text.lower())
+
+
+SORT_KEYS: dict[str, Callable[[Tensor], Any]] = {
+    "name": lambda tensor: _natural(tensor.name),
+    "layer": lambda tensor: tensor.layer,
+    "role": lambda tensor: tensor.role,
+    "shape": lambda tensor: tensor.shape,
+    "type": lambda tensor: tensor.type,
+    "bpw": lambda tensor: tensor.bpw,
+    "parameters": lambda tensor: tensor.parameters,
+    "bytes": lambda tensor: tensor.bytes,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Query:
+    search: str = ""  # words that must all occur in the name, role or type; * stands for anything
+    types: tuple[str, ...] = ()
+    roles: tuple[str, ...] = ()
+    sort: str | None = None  # a key of SORT_KEYS; None keeps the source's order
+    descending: bool = False
+
+
+def select(catalogue: Catalogue, query: Query) -> list[Tensor]:
+    tensors = catalogue.tensors
+    if query.types:
+        tensors = [tensor for tensor in tensors if tensor.type in query.types]
+    if query.roles:
+        tensors = [tensor for tensor in tensors if tensor.role in query.roles]
+    for word in query.search.split():
+        pattern = re.compile(translate(f"*{word.replace('[', '[[]')}*"), re.IGNORECASE)
+        tensors = [tensor for tensor in tensors if pattern.match(f"{tensor.name} {tensor.role} {tensor.type}")]
+    if query.sort is None:
+        return tensors
+    key = SORT_KEYS[query.sort]
+    known = sorted((tensor for tensor in tensors if key(tensor) is not None), key=key, reverse=query.descending)
+    return known + [tensor for tensor in tensors if key(tensor) is None]
