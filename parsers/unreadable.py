@@ -44,7 +44,7 @@ def explain(file: OpenFile) -> InputError:
     if start.isprintable() and file.size > 8:
         kind = "JSON" if text.startswith(("{", "[")) else "text"
         return InputError(
-            f"{file.name} is {kind}, but not a safetensors index. Open the model's folder, or a GGUF or safetensors file."
+            f"{file.name} is {kind}, but not a safetensors index. Open the model's folder or its weights."
         )
     return InputError(
         f"{file.name} is neither GGUF nor safetensors: it starts with the bytes {file.head[:8].hex(' ')}."

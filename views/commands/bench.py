@@ -1,0 +1,63 @@
+"""`quantscope bench`."""
+
+import platform
+import re
+import sys
+from typing import Annotated
+
+import typer
+
+from inspector import InputError, engine, export, lab
+from inspector import bench as standard
+from inspector.matrix import MOST_WEIGHTS
+from views import phrases
+from views.commands import terminal
+from views.commands.terminal import AsJson, Backend, Batches, say, table
+
+
+def bench(
+    shapes: Annotated[
+        list[str] | None, typer.Option("--shape", help="OUTxIN, such as 14336x4096; repeat for several.")
+    ] = None,
+    schemes: Annotated[
+        list[str] | None, typer.Option("--scheme", help="Repeat for several. Default: Q4_0, int4-g128 and Q8_0.")
+    ] = None,
+    batches: Batches = None,
+    backend: Backend = None,
+    as_json: AsJson = False,
+) -> None:
+    """Time the kernels against the fastest float matmul, on standard shapes with random weights."""
+    sizes = [_parse_shape(shape) for shape in shapes] if shapes else standard.SHAPES
+    schemes = engine.check_schemes(schemes or standard.SCHEMES)
+    batches = engine.check_batches(batches or lab.BATCHES)
+    hardware = engine.hardware(backend)
+    runs = []
+    with terminal.working("Timing") as update:
+        for run in standard.run(sizes, schemes, batches, hardware):
+            runs.append(run)
+            update(f"Timed {len(runs)} of {len(sizes) * len(schemes)}")
+
+    machine = {
+        "device": runs[-1][1].device,
+        "platform": f"{platform.system()} {platform.machine()}",
+        "python": platform.python_version(),
+        "torch": hardware.torch_version,
+    }
+    if as_json:
+        results = [{"shape": list(shape), **export.result_json(result)} for shape, result in runs]
+        document = {"schema": export.SCHEMA, **machine, "weights": "stand-in", "notes": hardware.notes}
+        sys.stdout.write(export.dumps(document | {"results": results}))
+        return
+    say((machine["device"], "bold"), "  {platform}, Python {python}, torch {torch}; random weights".format(**machine))
+    print()
+    rows = ([phrases.shape(shape), *row] for shape, result in runs for row in terminal.latency_cells(result))
+    table(("Shape", *terminal.LATENCY_HEADINGS), rows, f">{terminal.LATENCY_ALIGNMENT}")
+    for note in (*hardware.notes, *phrases.method_notes([result for _, result in runs])):
+        say((note, "dim"))
+
+
+def _parse_shape(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([0-9]{1,9})\s*[x×,]\s*([0-9]{1,9})", text.strip().lower())
+    if not match or not 0 < int(match[1]) * int(match[2]) <= MOST_WEIGHTS:
+        raise InputError(f"A shape is OUTxIN, such as 14336x4096, of at most {MOST_WEIGHTS:,} weights; not {text}.")
+    return int(match[1]), int(match[2])

@@ -1,0 +1,46 @@
+"""`quantscope open`."""
+
+import os
+from contextlib import suppress
+from ipaddress import ip_address
+from typing import Annotated
+
+import typer
+
+from inspector import SeveralModelsError
+from parsers.access.locate import tidy
+from parsers.access.policy import OWNER_IN_BROWSER, VISITOR, Policy
+from views.page.shelf import Shelf
+from views.page.site import Site
+
+
+def open_page(
+    source: Annotated[str | None, typer.Argument(help="A model to start with.")] = None,
+    host: Annotated[str | None, typer.Option(help="The address to listen on. Default: 127.0.0.1.")] = None,
+    port: Annotated[int | None, typer.Option(min=1, max=65535, help="Default: the first free one from 7860.")] = None,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser window.")] = False,
+    hosted: Annotated[
+        bool, typer.Option("--hosted", help="Treat visitors as strangers. Implied by any address but loopback.")
+    ] = False,
+) -> None:
+    """Open the page in a browser."""
+    on_space = "SPACE_ID" in os.environ
+    host = host or ("0.0.0.0" if on_space else "127.0.0.1")
+    hosted = hosted or on_space or not _is_loopback(host)
+    policy: Policy = VISITOR if hosted else OWNER_IN_BROWSER
+    start = tidy(source) if source else None
+    site = Site(policy.granting(start) if start else policy, hosted, start, Shelf())
+    if start:  # a bad source should fail here, not in the browser; with several models, the page offers the choice
+        with suppress(SeveralModelsError):
+            site.shelf.get(site.request(start))
+
+    from views.page.server import serve  # Gradio takes seconds to import
+
+    serve(site, host, port, open_browser=not (no_browser or on_space))
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost"

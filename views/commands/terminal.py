@@ -1,0 +1,72 @@
+"""What the commands share: their common arguments, tables and progress. Text from a file is never markup."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from inspector import Catalogue
+from inspector.lab import SchemeResult
+from inspector.opening import Request
+from parsers.wording import printable, shortened
+from views import phrases
+
+Source = Annotated[
+    str, typer.Argument(help="A file, a folder, hf:org/repo[@revision][/path], a URL, or - for standard input.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Batches = Annotated[
+    list[int] | None, typer.Option("--batch", help="Tokens per call; repeat for several. Default: 1, 16 and 256.")
+]
+Backend = Annotated[str | None, typer.Option(help="triton, cpu or reference. Default: triton if there is a GPU.")]
+
+_WIDEST_CELL = 200
+
+
+def say(*pieces: str | tuple[str, str]) -> None:
+    """One line, from plain pieces and (text, style) pairs."""
+    pairs = [(piece, "") if isinstance(piece, str) else piece for piece in pieces]
+    Console(soft_wrap=True).print(Text.assemble(*((printable(text), style) for text, style in pairs)))
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]], alignment: str) -> None:
+    """`alignment` has a `<` or `>` for each column. Not rich's table: that takes a minute for 45,000 rows."""
+    lines = [list(headings), *([shortened(printable(cell), _WIDEST_CELL) for cell in row] for row in rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+    def aligned(line: Sequence[str]) -> str:
+        cells = zip(line, alignment, widths, strict=True)
+        return "  ".join(f"{cell:{side}{width + len(cell) - cell_len(cell)}}" for cell, side, width in cells).rstrip()
+
+    say((aligned(lines[0]), "bold"))
+    sys.stdout.writelines(f"{aligned(line)}\n" for line in lines[1:])
+    print()
+
+
+def latency_cells(result: SchemeResult) -> Iterator[list[str]]:
+    for entry in result.latency:
+        ours, theirs = phrases.milliseconds(entry.ms), phrases.milliseconds(entry.baseline_ms)
+        yield [result.scheme, str(entry.batch), ours, theirs, entry.baseline, phrases.speed(entry)]
+
+
+LATENCY_HEADINGS, LATENCY_ALIGNMENT = ("Scheme", "Batch", "Latency", "Float", "Fastest float", "Verdict"), "<>>><<"
+
+
+@contextmanager
+def working(message: str) -> Iterator[Callable[[str], None]]:
+    """A status line on standard error, if that is a terminal. It is redrawn rarely, to leave timings alone."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    with Console(stderr=True).status(Text(printable(message)), refresh_per_second=2) as status:
+        yield lambda update: status.update(Text(printable(update)))
+
+
+def open_source(source: str) -> Catalogue:
+    with working(f"Reading {source}") as update:
+        return Request(source).open(lambda done, total: update(f"Reading header {done} of {total}"))

@@ -1,0 +1,1 @@
+"""Pure functions from the inspector's results to Plotly figures."""

@@ -1,0 +1,38 @@
+"""The look that the figures share. Backgrounds are clear and the page's CSS colours the text, so dark mode works."""
+
+import html
+from typing import Any
+
+import plotly.graph_objects as go
+
+from parsers.wording import printable, shortened
+from views.palette import NEUTRAL
+
+GRID = "rgba(139, 149, 167, 0.18)"
+_FONT = "IBM Plex Sans, system-ui, sans-serif"
+
+
+def label(text: str, length: int = 90) -> str:
+    """Plotly reads labels as HTML, and `%{…}` as a template. Text from a file must pass through here."""
+    return html.escape(shortened(printable(text), length), quote=False).replace("%{", "%&#123;")
+
+
+def axis(title: str | None = None, **settings: Any) -> dict[str, Any]:
+    plain = {"fixedrange": True, "automargin": True, "zeroline": False, "gridcolor": GRID, "ticks": ""}
+    return plain | {"title": {"text": title, "standoff": 8, "font": {"size": 12}}, "ticklabelstandoff": 4} | settings
+
+
+def figure(traces: list[Any], height: int, **layout: Any) -> go.Figure:
+    shared = {
+        "template": "none",
+        "height": height,
+        "margin": {"l": 4, "r": 8, "t": 6, "b": 6},
+        "paper_bgcolor": "rgba(0,0,0,0)",
+        "plot_bgcolor": "rgba(0,0,0,0)",
+        "font": {"family": _FONT, "size": 12, "color": NEUTRAL},
+        "hoverlabel": {"bgcolor": "#1e293b", "bordercolor": "#1e293b", "font": {"color": "white"}, "align": "left"},
+        "showlegend": False,
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        "dragmode": False,
+    }
+    return go.Figure(traces, shared | layout)

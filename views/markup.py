@@ -1,0 +1,28 @@
+"""Renders the HTML fragments in `templates/`. Every value is escaped, and its control characters spelled out."""
+
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from parsers import wording
+from views import phrases
+
+
+def _printable(value: Any) -> Any:
+    return wording.printable(value, keep="\n\t") if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("views"),
+    autoescape=True,
+    finalize=_printable,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.globals.update(phrases=phrases, wording=wording)
+
+
+def render(template: str, **values: Any) -> str:
+    return _TEMPLATES.get_template(f"{template}.html").render(values)

@@ -1,0 +1,1 @@
+"""The page: Gradio wiring around the figures and templates. Each tab is one module."""

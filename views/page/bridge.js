@@ -1,0 +1,44 @@
+// Runs once, inside a gr.HTML that provides `trigger`, `watch` and `props`.
+// Gradio makes an event of each name that is quoted here, which is why they are listed.
+const EVENTS = ['tensor', 'example', 'choice', 'lab', 'sort', 'turn', 'export', 'scheme'];
+
+// Any element with data-event reports its data-value to Python.
+document.addEventListener('click', (click) => {
+  const { event, value } = click.target.closest?.('[data-event]')?.dataset ?? {};
+  if (EVENTS.includes(event)) trigger(event, { value: /^\d+$/.test(value) ? Number(value) : value ?? null });
+});
+
+// gr.Plot has no click event and does not follow its container's width, so each plot gets both as it appears.
+const resizing = new ResizeObserver((entries) => {
+  if (entries.some((entry) => entry.contentRect.width > 0)) window.dispatchEvent(new Event('resize'));
+});
+const adopted = new WeakSet();
+new MutationObserver(() => {
+  for (const plot of document.querySelectorAll('.js-plotly-plot')) {
+    if (!plot.on || adopted.has(plot)) continue;
+    adopted.add(plot);
+    resizing.observe(plot);
+    if (plot.closest('#map')) plot.on('plotly_click', ({ points }) => trigger('tensor', { value: points[0].customdata }));
+  }
+}).observe(document.body, { childList: true, subtree: true });
+
+// Python answers through this component's value: a link to show, or a file to save.
+watch('value', () => {
+  const { link, fresh, title, file } = props.value ?? {};
+  if (link !== undefined) {
+    const url = new URL(location);
+    const theme = url.searchParams.get('__theme');
+    const before = url.searchParams.get('a');
+    url.search = [link, theme && `__theme=${encodeURIComponent(theme)}`].filter(Boolean).join('&');
+    history[fresh && url.searchParams.get('a') !== before ? 'pushState' : 'replaceState'](null, '', url);
+    document.title = title;
+  }
+  if (file) {
+    const href = URL.createObjectURL(new Blob([file.text]));
+    Object.assign(document.createElement('a'), { href, download: file.name }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  }
+});
+
+// The address holds the state, so Back and Forward only need to load it.
+addEventListener('popstate', () => location.reload());

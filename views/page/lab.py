@@ -1,0 +1,146 @@
+"""The Lab tab: choose a matrix and schemes, and run them."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import gradio as gr
+
+from inspector import InputError, engine, lab, matrix
+from parsers.wording import printable
+from views import phrases
+from views.page.lab_results import LabResults
+from views.page.site import View, Visit
+from views.page.wiring import Updates, Wiring, failure, html, notice, options
+
+_FIRST_SCHEMES = ("Q4_0", "int3-g64-asym", "Q8_0")
+_MOST_OPTIONS = 1000
+
+
+class LabTab:
+    def __init__(self, wiring: Wiring) -> None:
+        self._wiring = wiring
+        with gr.Column(elem_classes="box"):
+            with gr.Row(elem_classes="controls"):
+                self.matrix = gr.Dropdown(label="Matrix", allow_custom_value=True, scale=2, elem_id="matrix")
+                self._expert = gr.Number(0, label="Expert", precision=0, visible=False, scale=0, min_width=90)
+                self._schemes = gr.Dropdown(
+                    list(engine.SCHEME_NAMES), value=list(_FIRST_SCHEMES), label="Schemes", multiselect=True, scale=3
+                )
+                self._run = gr.Button("Run", variant="primary", scale=0, min_width=100)
+                self._stop = gr.Button("Stop", variant="stop", scale=0, min_width=100, visible=False)
+            self._advice = html(elem_id="advice")
+            with gr.Row(visible=False, elem_classes="controls") as self._offer:
+                self._original = gr.Textbox(label="Float original", placeholder="Path, hf:org/repo or URL", max_lines=1)
+                self._attach = gr.Button("Attach", scale=0, min_width=100)
+            self._hardware = html(elem_id="hardware")
+        self._status = html(elem_id="status")
+        self._results = LabResults(wiring)
+        self.outputs = [
+            *(self.matrix, self._expert, self._run, self._stop, self._advice, self._offer, self._original),
+            *(self._attach, self._status, *self._results.outputs),
+        ]
+
+        wiring.on(self._attach.click, self._toggle_original, self.outputs, [self._original])
+        wiring.on(self._original.submit, self._attach_original, self.outputs, [self._original])
+        settings = wiring.settings([self._run, self._stop, self._status, *self._results.outputs])
+        running = self._run.click(
+            self._stream,
+            [wiring.visit, self.matrix, self._schemes, self._expert],
+            **settings | {"trigger_mode": "once"},
+        )
+        self._stop.click(self._stopped, [wiring.visit], cancels=[running], **settings)
+
+    def opened(self, view: View) -> Updates:
+        catalogue = view.model.catalogue
+        runnable = (tensor.name for tensor in catalogue.tensors if matrix.obstacle(tensor) is None)
+        updates = self.selected(view) | self._results.draw(view.visit) | self._idle("")
+        updates[self.matrix]["choices"] = options(islice(runnable, _MOST_OPTIONS))
+        return updates | {self._original: catalogue.original or "", self._expert: updates[self._expert] | {"value": 0}}
+
+    def selected(self, view: View) -> Updates:
+        tensor, attached = view.selected, view.visit.original
+        obstacle = matrix.obstacle(tensor) if tensor else "This model has no tensors."
+        quantized = tensor is not None and not obstacle and matrix.is_quantized(tensor)
+        advice = ""
+        if obstacle:
+            advice = notice("warning", obstacle)
+        elif attached:
+            advice = notice("info", f"The weights will come from the float original, {attached.source}.")
+        elif tensor and quantized:
+            named = " Its metadata names the one below." if view.model.catalogue.original else ""
+            advice = notice(
+                "warning",
+                f"This tensor is already {tensor.type}, so a scheme's error comes on top of that. "
+                f"Attach the float original to start from the real weights.{named}",
+            )
+        stack = tensor and tensor.stacked_experts
+        return {
+            self.matrix: gr.update(value=printable(tensor.name) if tensor else None),
+            self._expert: gr.update(visible=bool(stack), label=f"Expert, 0–{stack - 1}" if stack else "Expert"),
+            self._advice: advice,
+            self._offer: gr.update(visible=quantized or attached is not None),
+            self._attach: "Detach" if attached else "Attach",
+        }
+
+    def show_hardware(self, event: Any) -> None:
+        """Finding out imports torch, so it waits for an event of its own."""
+
+        def describe() -> str:
+            hardware = engine.hardware()
+            return notice("quiet", " ".join([f"Runs on {hardware.device}.", *hardware.notes, phrases.LATENCY_CAVEAT]))
+
+        event(describe, outputs=self._hardware, show_progress="hidden", api_visibility="private")
+
+    def _toggle_original(self, view: View, source: str | None) -> Updates:
+        if view.visit.original is None:
+            return self._attach_original(view, source)
+        view.visit.original = None
+        return self.selected(view)
+
+    def _attach_original(self, view: View, source: str | None) -> Updates:
+        request = self._wiring.site.request(source or "")
+        try:
+            self._wiring.site.shelf.read(request)
+        except InputError as error:
+            return {self._advice: failure(error)}
+        view.visit.original = request
+        return self.selected(view)
+
+    def _stream(
+        self, visit: Visit, name: str | None, schemes: list[str] | None, expert: int | None
+    ) -> Iterator[Updates]:
+        """A generator, because Gradio can stop a job only where it yields."""
+        site, request = self._wiring.site, visit.request
+        yield self._busy("Reading the weights…")
+        try:
+            view = site.view(visit)
+            catalogue, selected = view.model.catalogue, view.selected
+            # The box holds a name as it is displayed, which the selected tensor's may not be.
+            tensor = selected if selected and printable(selected.name) == name else catalogue.tensor(name or "")
+            schemes = engine.check_schemes(schemes or [])
+            original = site.shelf.get(visit.original).catalogue if visit.original else None
+            expert = expert if tensor.stacked_experts else None
+            for done, report in enumerate(
+                lab.stream(catalogue, tensor.name, schemes, expert=expert, original=original)
+            ):
+                if visit.request is not request:  # another model has been opened meanwhile
+                    return
+                visit.report = report
+                waiting = schemes[done:]
+                state = (
+                    self._busy(f"Running {waiting[0]}, {done + 1} of {len(schemes)}…") if waiting else self._idle("")
+                )
+                yield self._results.draw(visit, still_timing=bool(waiting)) | state
+        except Exception as error:  # whatever it is, the Run button must come back
+            yield self._idle(failure(error))
+
+    def _stopped(self, visit: Visit) -> Updates:
+        return self._results.draw(visit) | self._idle(notice("info", "Stopped."))
+
+    def _busy(self, message: str) -> Updates:
+        buttons = {self._run: gr.update(visible=False), self._stop: gr.update(visible=True)}
+        return buttons | {self._status: notice("working", message)}
+
+    def _idle(self, status: str) -> Updates:
+        return {self._run: gr.update(visible=True), self._stop: gr.update(visible=False), self._status: status}

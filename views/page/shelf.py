@@ -1,0 +1,58 @@
+"""The models that are open, with what the views derive from each. A visit holds only a key into this."""
+
+import threading
+from collections import OrderedDict
+
+from inspector import Catalogue, Tensor, grid
+from inspector.opening import Request
+from parsers.access.opener import Progress
+from views.colouring import type_colours
+
+_MOST_MODELS = 16
+_MOST_TENSORS = 1_000_000
+
+
+class Model:
+    def __init__(self, catalogue: Catalogue) -> None:
+        self.catalogue = catalogue
+        self.grid = grid.build(catalogue)
+        self.type_colours = type_colours(catalogue)
+        self.sharded = len({part.file for tensor in catalogue.tensors for part in tensor.parts}) > 1
+        self._numbers = {id(tensor): number for number, tensor in enumerate(catalogue.tensors)}
+
+    def number(self, tensor: Tensor) -> int:
+        """How the browser refers to a tensor. A name might be unprintable, or repeated."""
+        return self._numbers[id(tensor)]
+
+    def numbered(self, number: object) -> Tensor | None:
+        tensors = self.catalogue.tensors
+        return tensors[number] if type(number) is int and 0 <= number < len(tensors) else None
+
+
+class Shelf:
+    """Keeps the most recently used models. One that has fallen off is read again."""
+
+    def __init__(self) -> None:
+        self._models: OrderedDict[Request, Model] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, request: Request) -> Model:
+        with self._lock:
+            if request in self._models:
+                self._models.move_to_end(request)
+                return self._models[request]
+        return self.read(request)
+
+    def read(self, request: Request, progress: Progress | None = None) -> Model:
+        """Reads the source afresh: a file that is opened again has often just been rewritten."""
+        model = Model(request.open(progress))
+        with self._lock:
+            self._models[request] = model
+            self._models.move_to_end(request)
+            while len(self._models) > 1 and self._overfull():
+                self._models.popitem(last=False)
+        return model
+
+    def _overfull(self) -> bool:
+        tensors = sum(len(model.catalogue.tensors) for model in self._models.values())
+        return len(self._models) > _MOST_MODELS or tensors > _MOST_TENSORS

@@ -1,0 +1,117 @@
+"""The ways to open a model: the box, the file chooser, an example, a choice among several, and a link."""
+
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from inspector import SeveralModelsError, summary
+from inspector.opening import Request
+from parsers.wording import listed
+from views import markup
+from views.colouring import MODES
+from views.page.examples import EXAMPLES
+from views.page.site import TABS, View, Visit
+from views.page.wiring import Updates, Wiring, failure, html, notice
+from views.page.workspace import Workspace
+
+_MOST_CHOICES = 1000
+_PROGRESS_SECONDS = 0.4
+
+
+class Sources:
+    def __init__(self, wiring: Wiring, workspace: Workspace, start_page: gr.HTML) -> None:
+        self._wiring, self._site, self._workspace, self._start_page = wiring, wiring.site, workspace, start_page
+        self._readers = ThreadPoolExecutor(16, thread_name_prefix="headers")
+        with gr.Sidebar(width=270, elem_id="sidebar"):
+            html('<a class="brand" href="./">Quantscope</a><p class="quiet">See where the bits went</p>')
+            label = "Hub repository" if self._site.hosted else "Path, repository or URL"
+            self._box = gr.Textbox(
+                label=label, placeholder="hf:org/repo", max_lines=1, elem_id="source", autofocus=True
+            )
+            button = gr.Button("Open", variant="primary")
+            chooser = gr.UploadButton("Choose files", file_count="multiple")
+            html(markup.render("about", hosted=self._site.hosted, examples=EXAMPLES))
+
+        self._settings = wiring.settings([self._box, start_page, *workspace.outputs])
+        gr.on([self._box.submit, button.click], self._typed, [wiring.visit, self._box], **self._settings)
+        chooser.upload(self._picked, [wiring.visit, chooser], **self._settings)
+        wiring.bridge.example(self._example, [wiring.visit], **self._settings)
+        wiring.bridge.choice(self._chosen, [wiring.visit], **self._settings)
+
+    def follow_links(self, page: gr.Blocks) -> None:
+        page.load(self._linked, [self._wiring.visit], **self._settings)
+
+    def _typed(self, visit: Visit, source: str | None) -> Iterator[Updates]:
+        yield from self._open(visit, self._site.request(source or ""))
+
+    def _picked(self, visit: Visit, paths: list[str] | None) -> Iterator[Updates]:
+        files = tuple(map(str, paths or ()))
+        yield from self._open(visit, Request("", self._site.policy.granting(*files), files))
+
+    def _example(self, visit: Visit, click: gr.EventData) -> Iterator[Updates]:
+        if example := _item(EXAMPLES, click):
+            yield from self._open(visit, self._site.request(example.source))
+
+    def _chosen(self, visit: Visit, click: gr.EventData) -> Iterator[Updates]:
+        if request := _item(visit.choices, click):
+            yield from self._open(visit, request)
+
+    def _linked(self, visit: Visit, request: gr.Request) -> Iterator[Updates]:
+        link = dict(request.query_params)
+        if source := link.get("a") or self._site.start:
+            yield from self._open(visit, self._site.request(source), link)
+        else:
+            yield {self._start_page: gr.update(visible=True)}
+
+    def _open(self, visit: Visit, request: Request, link: Mapping[str, str] | None = None) -> Iterator[Updates]:
+        """Whatever goes wrong, the model that was open and the text that was typed both stay."""
+        what = listed([Path(file).name for file in request.files]) or request.source
+        shards = ""
+
+        def count(done: int, total: int) -> None:
+            nonlocal shards
+            shards = f" Header {done} of {total}."
+
+        visit.opening = request
+        reading = self._readers.submit(self._site.shelf.read, request, count)
+        box = {self._box: "" if request.files else request.source}
+        while not wait([reading], _PROGRESS_SECONDS).done and visit.opening is request:
+            yield box | {self._wiring.notice: notice("working", f"Reading {what}…{shards}")}
+            box = {}
+        if visit.opening is not request:  # the user has asked for another meanwhile
+            return
+        try:
+            view = View(visit, reading.result())
+        except SeveralModelsError as error:
+            choices = error.choices[:_MOST_CHOICES]
+            visit.choices = [replace(request, source=choice.source) for choice in choices]
+            yield box | {self._wiring.notice: markup.render("choices", message=str(error), choices=choices)}
+        except Exception as error:  # whatever it is, the spinner must go
+            failed = {self._wiring.notice: failure(error)}
+            yield box | failed | {self._start_page: gr.update(visible=visit.request is None)}
+        else:
+            remark = _restore(view, request, link or {})
+            shown = {self._wiring.notice: remark, self._start_page: gr.update(visible=False)}
+            yield box | self._workspace.opened(view) | shown
+
+
+def _item(items: Any, click: gr.EventData) -> Any:
+    number = getattr(click, "value", None)
+    return items[number] if type(number) is int and 0 <= number < len(items) else None
+
+
+def _restore(view: View, request: Request, link: Mapping[str, str]) -> str:
+    """Starts the visit over on a new model, as the link has it. Returns a notice about what the link lacks."""
+    visit, catalogue = view.visit, view.model.catalogue
+    wanted = link.get("tensor")
+    linked = catalogue.by_name.get(wanted or "")
+    tensor = linked or summary.typical_matrix(catalogue)
+    visit.start_over(request)
+    visit.tensor = view.model.number(tensor) if tensor else None
+    visit.tab = link["tab"] if link.get("tab") in TABS else visit.tab
+    visit.colour = link["colour"] if link.get("colour") in MODES else visit.colour
+    return notice("warning", f"The link selects {wanted}, which this model lacks.") if wanted and not linked else ""

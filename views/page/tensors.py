@@ -1,0 +1,111 @@
+"""The Tensors tab: search, filter, sort, page and export. All of it happens in Python, so any size of model works."""
+
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import Any
+
+import gradio as gr
+
+from inspector import Tensor, export, table
+from parsers.catalogue import Totals
+from parsers.naming.roles import rank
+from views import markup
+from views.page.detail import detail_card
+from views.page.site import View
+from views.page.wiring import Updates, Wiring, html, options
+
+_PAGE_ROWS = 20
+_MOST_OPTIONS = 500
+_COLUMNS = {
+    "name": "Tensor",
+    "layer": "Layer",
+    "role": "Role",
+    "shape": "Shape",
+    "type": "Type",
+    "bpw": "BPW",
+    "parameters": "Params",
+    "bytes": "Size",
+}
+
+
+class TensorsTab:
+    def __init__(self, wiring: Wiring) -> None:
+        self._wiring = wiring
+        with gr.Row(elem_classes="controls"):
+            self._search = gr.Textbox(label="Search tensors", placeholder="blk.1*.ffn q4", scale=2, max_lines=1)
+            self._types = gr.Dropdown(label="Types", multiselect=True, allow_custom_value=True)
+            self._roles = gr.Dropdown(label="Roles", multiselect=True, allow_custom_value=True)
+        with gr.Row():
+            with gr.Column(scale=1, min_width=480):
+                self._table = html()
+            with gr.Column(scale=0, min_width=260, elem_classes="box side"):
+                self._detail = html()
+        filters = [self._search, self._types, self._roles]
+        self.outputs = [*filters, self._table, self._detail]
+        for control in filters:
+            wiring.on(control.input, self._filter, [self._table], filters)
+        wiring.on_click("sort", self._sort, [self._table])
+        wiring.on_click("turn", self._turn, [self._table])
+        wiring.on_click("export", self._export, [])
+
+    def opened(self, view: View) -> Updates:
+        roles = sorted({tensor.role for tensor in view.model.catalogue.tensors}, key=lambda role: (rank(role), role))
+        return self.selected(view) | {
+            self._search: "",
+            self._types: gr.update(choices=options(list(view.model.type_colours)[:_MOST_OPTIONS]), value=[]),
+            self._roles: gr.update(choices=options(roles[:_MOST_OPTIONS]), value=[]),
+        }
+
+    def selected(self, view: View) -> Updates:
+        rows, selected = self._rows(view), view.selected
+        position = next((position for position, tensor in enumerate(rows) if tensor is selected), None)
+        if position is not None:
+            view.visit.page = position // _PAGE_ROWS
+        return self._draw(view, rows) | {self._detail: detail_card(view)}
+
+    def _filter(self, view: View, search: str | None, types: list[str] | None, roles: list[str] | None) -> Updates:
+        query = replace(view.visit.query, search=search or "", types=tuple(types or ()), roles=tuple(roles or ()))
+        return self._ask(view, query)
+
+    def _sort(self, view: View, column: Any) -> Updates:
+        """Ascending, descending, then the source's order again."""
+        query = view.visit.query
+        if not isinstance(column, str) or column not in table.SORT_KEYS:
+            return {}
+        again = query.sort == column
+        sort = None if again and query.descending else column
+        return self._ask(view, replace(query, sort=sort, descending=again and not query.descending))
+
+    def _ask(self, view: View, query: table.Query) -> Updates:
+        view.visit.query = query
+        return self._turn(view, 0)
+
+    def _turn(self, view: View, page: Any) -> Updates:
+        view.visit.page = page if type(page) is int else 0
+        return self._draw(view, self._rows(view))
+
+    def _export(self, view: View, kind: Any) -> Updates:
+        catalogue, rows = view.model.catalogue, self._rows(view)
+        stem = PurePosixPath(catalogue.name).name.removesuffix(".gguf").removesuffix(".safetensors")
+        if kind == "json":
+            return self._wiring.download(f"{stem}.json", export.dumps(export.catalogue_json(catalogue, rows)))
+        return self._wiring.download(f"{stem}.csv", export.tensors_csv(rows))
+
+    def _rows(self, view: View) -> list[Tensor]:
+        return table.select(view.model.catalogue, view.visit.query)
+
+    def _draw(self, view: View, rows: list[Tensor]) -> Updates:
+        pages = max(1, -(-len(rows) // _PAGE_ROWS))
+        page = max(0, min(view.visit.page, pages - 1))
+        drawn = markup.render(
+            "tensors",
+            model=view.model,
+            columns=_COLUMNS,
+            rows=rows[page * _PAGE_ROWS : (page + 1) * _PAGE_ROWS],
+            totals=Totals.of(rows),
+            query=view.visit.query,
+            page=page,
+            pages=pages,
+            selected=view.selected,
+        )
+        return {self._table: drawn}

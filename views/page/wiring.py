@@ -1,0 +1,117 @@
+"""What the tabs are built from: common components, the bridge to the browser, and the way events are bound."""
+
+import logging
+import uuid
+from collections.abc import Callable, Iterable
+from importlib.resources import files
+from typing import Any, Protocol
+
+import gradio as gr
+
+from inspector import InputError, SeveralModelsError
+from parsers.wording import listed, printable
+from views import markup
+from views.page.site import Site, View, Visit
+
+Updates = dict[Any, Any]  # component to new value
+
+_LIGHT_HANDLERS = 16
+
+
+class Panel(Protocol):
+    """A part of the page that shows the model."""
+
+    outputs: list[Any]
+
+    def opened(self, view: View) -> Updates:
+        """Everything, for a model that has just been opened."""
+
+    def selected(self, view: View) -> Updates:
+        """What changes with the selected tensor."""
+
+
+def html(value: str = "", **settings: Any) -> gr.HTML:
+    return gr.HTML(value, apply_default_css=False, js_on_load=None, elem_classes="qs", **settings)
+
+
+def heading(title: str, remark: str = "") -> str:
+    return markup.render("heading", title=title, remark=remark)
+
+
+def notice(level: str, message: str) -> str:
+    return markup.render("notice", level=level, message=message)
+
+
+def failure(error: Exception) -> str:
+    """A notice for bad input. Anything else is our fault, and its details are for the server's log alone."""
+    if isinstance(error, SeveralModelsError):
+        return notice("error", f"{error} It has {listed([choice.source for choice in error.choices], 6)}.")
+    if isinstance(error, InputError):
+        return notice("error", str(error))
+    logging.getLogger("quantscope").error("A request failed", exc_info=error)
+    return notice("error", f"Quantscope failed with {type(error).__name__}. The server's log has the details.")
+
+
+def plot(elem_id: str) -> gr.Plot:
+    return gr.Plot(show_label=False, container=False, elem_id=elem_id)
+
+
+def options(names: Iterable[str]) -> list[tuple[str, str]]:
+    """Choices for a dropdown, from names in a file."""
+    return [(printable(name), printable(name)) for name in names]
+
+
+class Wiring:
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.visit = gr.State(Visit())
+        self.notice = html(elem_id="notice")
+        script = files("views.page").joinpath("bridge.js").read_text(encoding="utf-8")
+        self.bridge = gr.HTML(html_template="", js_on_load=script, elem_id="bridge")
+
+    def on(
+        self,
+        event: Callable[..., Any],
+        handler: Callable[..., Updates],
+        outputs: list[Any],
+        inputs: Iterable[Any] = (),
+    ) -> None:
+        """Binds a quick handler, which gets the view and the values of `inputs`. Of a burst of events the last wins."""
+
+        def run(visit: Visit, *values: Any) -> Updates:
+            return self._guarded(handler, visit, *values)
+
+        event(run, [self.visit, *inputs], **self.settings(outputs))
+
+    def on_click(self, name: str, handler: Callable[[View, Any], Updates], outputs: list[Any]) -> None:
+        """Binds the clicks on elements with `data-event=name`. The handler must check the value that it gets."""
+
+        def run(visit: Visit, click: gr.EventData) -> Updates:
+            return self._guarded(handler, visit, getattr(click, "value", None))
+
+        getattr(self.bridge, name)(run, [self.visit], **self.settings(outputs))
+
+    def settings(self, outputs: list[Any]) -> dict[str, Any]:
+        return {
+            "outputs": list(dict.fromkeys([*outputs, self.notice, self.bridge])),
+            "show_progress": "hidden",
+            "trigger_mode": "always_last",
+            "api_visibility": "private",
+            "concurrency_limit": _LIGHT_HANDLERS,
+        }
+
+    def address(self, view: View, *, fresh: bool = False) -> Updates:
+        """Brings the browser's address up to date. A fresh model also gets an entry in its history."""
+        return self._tell(link=view.link(), fresh=fresh, title=f"{printable(view.model.catalogue.name)} · Quantscope")
+
+    def download(self, name: str, text: str) -> Updates:
+        return self._tell(file={"name": printable(name), "text": text})
+
+    def _tell(self, **message: Any) -> Updates:
+        return {self.bridge: gr.update(value={"id": uuid.uuid4().hex, **message})}  # a repeat must count as a change
+
+    def _guarded(self, handler: Callable[..., Updates], visit: Visit, *values: Any) -> Updates:
+        try:
+            return handler(self.site.view(visit), *values) or {self.notice: gr.skip()}
+        except InputError as error:
+            return {self.notice: failure(error)}
