@@ -224,7 +224,7 @@ class Catalogue:
 
     @cached_property
     def by_name(self) -> dict[str, Tensor]:
-        return {tensor.name: tensor for tensor in reversed(self.tensors)}
+        return {tensor.name: tensor for tensor in self.tensors}
 
     def tensor(self, name: str) -> Tensor:
         """The tensor of that name. A trailing `.weight` may be left out."""

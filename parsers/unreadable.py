@@ -20,7 +20,7 @@ _SIGNATURES: tuple[tuple[bytes | tuple[bytes, ...], str, str], ...] = (
 _HTML = re.compile(r"<(!doctype html|html|head|body)\b", re.IGNORECASE)
 
 
-def explain(file: OpenFile) -> InputError:
+def explain(file: OpenFile, wanted: str = "GGUF or safetensors") -> InputError:
     if not file.head:
         return InputError(f"{file.name} is empty (0 bytes). Download or copy it again.")
     for signature, kind, remedy in _SIGNATURES:
@@ -46,6 +46,4 @@ def explain(file: OpenFile) -> InputError:
         return InputError(
             f"{file.name} is {kind}, but not a safetensors index. Open the model's folder or its weights."
         )
-    return InputError(
-        f"{file.name} is neither GGUF nor safetensors: it starts with the bytes {file.head[:8].hex(' ')}."
-    )
+    return InputError(f"{file.name} is not {wanted}: it starts with the bytes {file.head[:8].hex(' ')}.")

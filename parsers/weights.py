@@ -78,6 +78,11 @@ class _StoredMatrix:
         self._width = self._part.shape[-1] if self._part.shape else 1
         if tensor.basis != "exact" or self._part.bytes != self._bytes_of(math.prod(self._part.shape)):
             raise InputError(f"The bytes of {tensor.name} do not match its type and shape, so it cannot be decoded.")
+        missing = self._part.offset + self._part.bytes - self._locator.sizes[self._part.file]
+        if missing > 0:
+            raise InputError(
+                f"{self._part.file} ends {byte_size(missing)} before {tensor.name} does. Download it again."
+            )
         self._source = self._locator.folder.open(self._part.file)
 
     def gather(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -102,8 +107,7 @@ class _StoredMatrix:
         data = self._source.read(self._part.offset + blocks_before * self._block_bytes, length)
         self._locator.check_unchanged(self._part.file, self._source)
         if len(data) < length:
-            missing = byte_size(self._part.offset + (self._part.bytes or 0) - self._source.size)
-            raise InputError(f"{self._part.file} ends {missing} before {self._part.name} does. Download it again.")
+            raise InputError(f"Only part of {self._part.name} could be read from {self._part.file}. Try again.")
         with np.errstate(all="ignore"):  # a broken scale is the caller's to report
             return self._decode(data).ravel()[lead : lead + count].reshape(stop - start, self._width)
 

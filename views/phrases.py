@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from inspector.lab import LabReport, Latency, SchemeResult
 from parsers.catalogue import MAIN_TOWER, Basis, Catalogue, Shape, Tensor, Totals
-from parsers.wording import byte_size, counted, listed
+from parsers.wording import byte_size, counted, listed, shortened
 
 LATENCY_CAVEAT = "Latency is that of Quantscope's own kernel on this one matrix, not of a serving engine."
 WEIGHTS_KINDS = {"real": "real weights", "dequantized": "dequantized weights", "stand-in": "stand-in weights"}
@@ -66,7 +66,7 @@ def place(tensor: Tensor) -> str:
 
 def whereabouts(tensors: Sequence[Tensor]) -> str:
     """`ffn_gate and ffn_up, layers 15–28`."""
-    roles = list(dict.fromkeys(tensor.role for tensor in tensors))
+    roles = list(dict.fromkeys(shortened(tensor.role, 24) for tensor in tensors))
     if len(roles) > 2:
         return f"{counted(len(tensors), 'tensor')} in {len(roles)} roles"
     layers = sorted({tensor.layer for tensor in tensors if tensor.layer is not None})

@@ -17,6 +17,7 @@ from quantkernels.schemes.scheme import Scheme
 
 ERROR_TOKENS = 32
 
+_SEED = 0x51C09E  # not a small one: random weights made with the same seed would equal the activations
 _KEPT_OUTPUTS = 1024
 _CHECKED_TOKENS = 48  # of a larger batch, spread from its first to its last
 
@@ -73,7 +74,7 @@ def run_trial(
 
 def gaussian_activations(tokens: int, columns: int) -> torch.Tensor:
     """Seeded through numpy, whose stream is the same on every processor."""
-    return torch.from_numpy(np.random.default_rng(0).standard_normal((tokens, columns), np.float32))
+    return torch.from_numpy(np.random.default_rng(_SEED).standard_normal((tokens, columns), np.float32))
 
 
 def _run(

@@ -33,7 +33,7 @@ class HubFolder:
         if path not in self.sizes:
             raise NotFoundError(f"{self.repository} has no file {path}.")
         return http.RemoteFile(
-            url=hf_hub_url(self.repository, path, revision=self.commit, endpoint=constants.ENDPOINT),
+            url=hf_hub_url(self.repository, path, revision=self.commit),
             client=get_session(),
             headers=build_hf_headers(token=_token(self.policy), library_name="quantscope"),
             explain=lambda response: _refusal(response, self.repository, self.revision, self.policy),

@@ -50,7 +50,7 @@ def locate(source: str, policy: Policy) -> Located:
             raise InputError("Standard input can only be given on the command line.")
         path = _standard_input()
         return LooseFiles((path,), title=path.name), path.name
-    may_read = policy.any_path or any(_absolute(source).is_relative_to(_absolute(root)) for root in policy.granted)
+    may_read = policy.any_path or _is_granted(source, policy)
     if _BARE_REPOSITORY.fullmatch(source) and not (may_read and os.path.exists(source.partition("/")[0])):
         try:
             return _on_hub(_HUB_SOURCE.fullmatch(source.rstrip("/")), source, policy)
@@ -65,6 +65,11 @@ def locate(source: str, policy: Policy) -> Located:
     if len(scheme) > 1 and rest.startswith("//"):
         raise InputError(f"{scheme}:// addresses are not supported. Give a path, hf:org/repo or an http(s) URL.")
     return _on_disk(source)
+
+
+def _is_granted(source: str, policy: Policy) -> bool:
+    roots = [_absolute(root) for root in policy.granted if os.path.exists(os.path.expanduser(root))]
+    return source in policy.granted or any(map(_absolute(source).is_relative_to, roots))
 
 
 @cache

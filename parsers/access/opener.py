@@ -74,4 +74,7 @@ class Opener:
         return results
 
     def locator(self) -> Locator:
-        return Locator(self.folder, {name: file.version for name, file in self._files.items()})
+        files = self._files.values()
+        return Locator(
+            self.folder, {file.name: file.size for file in files}, {file.name: file.version for file in files}
+        )

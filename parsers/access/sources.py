@@ -41,6 +41,7 @@ class Locator:
     """The way back to the files that a catalogue was read from."""
 
     folder: Folder
+    sizes: Mapping[str, int]
     versions: Mapping[str, str]
 
     def check_unchanged(self, name: str, source: ByteSource) -> None:

@@ -14,7 +14,7 @@ import struct
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from parsers import limits
+from parsers import limits, unreadable
 from parsers.access.opener import OpenFile
 from parsers.catalogue import Shape
 from parsers.errors import InputError
@@ -54,7 +54,7 @@ class Header:
 def read_header(file: OpenFile) -> Header:
     """Everything up to the tensor data, or as much of it as a cut-off file has."""
     if not file.head.startswith(MAGIC):
-        raise InputError(f"{file.name} is not a GGUF file.")
+        raise unreadable.explain(file, "GGUF")
     walk = _Walk(file)
     try:
         walk.run()

@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from parsers import integrity, jsontext, limits
+from parsers import integrity, jsontext, limits, unreadable
 from parsers.access.opener import OpenFile
 from parsers.catalogue import Finding, Part, Storage, Tensor
 from parsers.errors import InputError
@@ -48,7 +48,7 @@ def matches(head: bytes) -> bool:
 
 def read_header(file: OpenFile) -> Header:
     if not matches(file.head):
-        raise InputError(f"{file.name} is not a safetensors file.")
+        raise unreadable.explain(file, "safetensors")
     length = int.from_bytes(file.head[:_LENGTH_BYTES], "little")
     if length > limits.SAFETENSORS_HEADER_BYTES:
         raise InputError(

@@ -37,14 +37,15 @@ def byte_bars(shares: Sequence[Share], type_colours: Mapping[str, str]) -> go.Fi
         }
         for row, share in enumerate(shares)
     ]
-    labels = [label(share.label, 32) for share in shares]
+    labels = [label(share.label, 28) for share in shares]
     return figure(
         traces,
         _BAR_PIXELS * len(shares) + 12,
         barmode="stack",
         bargap=0.3,
+        margin={"l": 4, "r": 118, "t": 6, "b": 6},  # room for the amounts
         annotations=amounts,
-        xaxis=axis(visible=False, range=[0, longest * 1.5]),
+        xaxis=axis(visible=False, range=[0, longest]),
         yaxis=axis(tickvals=list(range(len(shares))), ticktext=labels, range=[len(shares) - 0.5, -0.5], showgrid=False),
     )
 

@@ -59,6 +59,8 @@ def _traces(tower: Tower, colouring: Colouring, number: Callable[[Tensor], int],
     gap = 2 if width <= 64 else 1 if width <= 128 else 0
     heat_map = go.Heatmap(
         z=z,
+        x=[edge - 0.5 for edge in range(len(tower.columns) + 1)],
+        y=[edge - 0.5 for edge in range(len(tower.rows) + 1)],
         zmin=-0.5,
         zmax=len(steps) - 0.5,
         colorscale=[((step + edge) / len(steps), colour) for colour, step in steps.items() for edge in (0, 1)],
@@ -106,7 +108,7 @@ def _layer_axis(tower: Tower, width: int, anchor: str) -> dict[str, Any]:
 def _role_axis(tower: Tower, anchor: str, domain: list[float]) -> dict[str, Any]:
     count = len(tower.rows)
     labels = [label(row, 30) for row in tower.rows]
-    ticks = {"tickvals": list(range(count)), "ticktext": labels}
+    ticks: dict[str, Any] = {"tickvals": list(range(count)), "ticktext": labels}
     return axis(anchor=anchor, domain=domain, range=[count - 0.45, -0.55], showgrid=False, automargin="left", **ticks)
 
 

@@ -44,12 +44,9 @@ class LabTab:
         wiring.on(self._attach.click, self._toggle_original, self.outputs, [self._original])
         wiring.on(self._original.submit, self._attach_original, self.outputs, [self._original])
         settings = wiring.settings([self._run, self._stop, self._status, *self._results.outputs])
-        running = self._run.click(
-            self._stream,
-            [wiring.visit, self.matrix, self._schemes, self._expert],
-            **settings | {"trigger_mode": "once"},
-        )
-        self._stop.click(self._stopped, [wiring.visit], cancels=[running], **settings)
+        settings["trigger_mode"] = "multiple"  # a stopped run may still be finishing its step
+        self._run.click(self._stream, [wiring.visit, self.matrix, self._schemes, self._expert], **settings)
+        self._stop.click(self._stopped, [wiring.visit], **settings)
 
     def opened(self, view: View) -> Updates:
         catalogue = view.model.catalogue
@@ -110,32 +107,38 @@ class LabTab:
     def _stream(
         self, visit: Visit, name: str | None, schemes: list[str] | None, expert: int | None
     ) -> Iterator[Updates]:
-        """A generator, because Gradio can stop a job only where it yields."""
-        site, request = self._wiring.site, visit.request
-        yield self._busy("Reading the weights…")
+        """Runs scheme by scheme, until Stop, another Run or another model takes the visit's `run` away."""
+        run = visit.run = object()
+        visit.report = None
+        yield self._results.draw(visit) | self._busy("Reading the weights…")
         try:
-            view = site.view(visit)
-            catalogue, selected = view.model.catalogue, view.selected
-            # The box holds a name as it is displayed, which the selected tensor's may not be.
-            tensor = selected if selected and printable(selected.name) == name else catalogue.tensor(name or "")
             schemes = engine.check_schemes(schemes or [])
-            original = site.shelf.get(visit.original).catalogue if visit.original else None
-            expert = expert if tensor.stacked_experts else None
-            for done, report in enumerate(
-                lab.stream(catalogue, tensor.name, schemes, expert=expert, original=original)
-            ):
-                if visit.request is not request:  # another model has been opened meanwhile
+            for done, report in enumerate(self._reports(visit, name or "", schemes, expert)):
+                if visit.run is not run:
                     return
                 visit.report = report
-                waiting = schemes[done:]
-                state = (
-                    self._busy(f"Running {waiting[0]}, {done + 1} of {len(schemes)}…") if waiting else self._idle("")
-                )
-                yield self._results.draw(visit, still_timing=bool(waiting)) | state
+                if done < len(schemes):
+                    progress = f"Running {schemes[done]}, {done + 1} of {len(schemes)}…"
+                    yield self._results.draw(visit, still_timing=True) | self._busy(progress)
+                if visit.run is not run:
+                    return
+            yield self._results.draw(visit) | self._idle("")
         except Exception as error:  # whatever it is, the Run button must come back
-            yield self._idle(failure(error))
+            if visit.run is run:
+                yield self._idle(failure(error))
+
+    def _reports(self, visit: Visit, name: str, schemes: list[str], expert: int | None) -> Iterator[lab.LabReport]:
+        site = self._wiring.site
+        view = site.view(visit)
+        catalogue, selected = view.model.catalogue, view.selected
+        # The box holds a name as it is displayed, which the selected tensor's may not be.
+        tensor = selected if selected and printable(selected.name) == name else catalogue.tensor(name)
+        original = site.shelf.get(visit.original).catalogue if visit.original else None
+        expert = expert if tensor.stacked_experts else None
+        return lab.stream(catalogue, tensor.name, schemes, expert=expert, original=original)
 
     def _stopped(self, visit: Visit) -> Updates:
+        visit.run = None
         return self._results.draw(visit) | self._idle(notice("info", "Stopped."))
 
     def _busy(self, message: str) -> Updates:

@@ -16,7 +16,7 @@ class MetadataTab:
             self._search = gr.Textbox(label="Search metadata", placeholder="A key, a value or a token", max_lines=1)
         self._table = html()
         self.outputs = [self._search, self._table]
-        wiring.on(self._search.input, self._draw, [self._table], [self._search])
+        wiring.on(self._search.change, self._draw, [self._table], [self._search])
 
     def opened(self, view: View) -> Updates:
         return self._draw(view, "") | {self._search: ""}

@@ -70,7 +70,11 @@ def _stylesheet() -> str:
 
 def _theme() -> gr.themes.Base:
     """Bundled fonts only: the page asks no third party for anything."""
-    sans = [gr.themes.LocalFont("IBM Plex Sans", weights=(400, 700)), "system-ui", "sans-serif"]
+    sans: list[gr.themes.Font | str] = [
+        gr.themes.LocalFont("IBM Plex Sans", weights=(400, 700)),
+        "system-ui",
+        "sans-serif",
+    ]
     theme = gr.themes.Base(
         primary_hue="indigo", neutral_hue="slate", font=sans, font_mono=["ui-monospace", "monospace"]
     )

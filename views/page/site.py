@@ -27,13 +27,14 @@ class Visit:
     query: Query = field(default_factory=Query)
     page: int = 0
     original: Request | None = None
+    run: object = None  # stands for the Lab run that may still report
     report: LabReport | None = None
     scheme: str | None = None  # whose outputs and errors are drawn
 
     def start_over(self, request: Request) -> None:
         """Forgets what belonged to the previous model."""
         self.request, self.tab, self.query, self.page = request, "overview", Query(), 0
-        self.tensor = self.original = self.report = None
+        self.tensor = self.original = self.run = self.report = None
 
 
 class View(NamedTuple):

@@ -40,10 +40,10 @@ class TensorsTab:
                 self._table = html()
             with gr.Column(scale=0, min_width=260, elem_classes="box side"):
                 self._detail = html()
-        filters = [self._search, self._types, self._roles]
+        filters: list[Any] = [self._search, self._types, self._roles]
         self.outputs = [*filters, self._table, self._detail]
         for control in filters:
-            wiring.on(control.input, self._filter, [self._table], filters)
+            wiring.on(control.change, self._filter, [self._table], filters)
         wiring.on_click("sort", self._sort, [self._table])
         wiring.on_click("turn", self._turn, [self._table])
         wiring.on_click("export", self._export, [])
@@ -65,7 +65,7 @@ class TensorsTab:
 
     def _filter(self, view: View, search: str | None, types: list[str] | None, roles: list[str] | None) -> Updates:
         query = replace(view.visit.query, search=search or "", types=tuple(types or ()), roles=tuple(roles or ()))
-        return self._ask(view, query)
+        return self._ask(view, query) if query != view.visit.query else {}
 
     def _sort(self, view: View, column: Any) -> Updates:
         """Ascending, descending, then the source's order again."""

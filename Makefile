@@ -1,0 +1,38 @@
+# make run [ARGS="model.gguf --port 8000"]   install into .venv/ and open the app
+# make test | lint | benchmarks
+# TORCH_INDEX=https://download.pytorch.org/whl/cpu   on the first run, chooses a build of torch
+
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
+
+.PHONY: run test lint benchmarks
+
+run: .venv/app-installed
+	$(BIN)/quantscope open $(ARGS)
+
+test: .venv/test-installed
+	tests/install-tools
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/lint-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmarks: .venv/app-installed
+	$(BIN)/python benchmarks/header.py
+	$(BIN)/python benchmarks/matmul.py
+
+.venv/app-installed: pyproject.toml requirements.txt constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed. Set PYTHON=.")'
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(INSTALL) 'pip>=25.1'
+	$(if $(TORCH_INDEX),$(BIN)/python -m pip install --index-url $(TORCH_INDEX) $$(grep ^torch== constraints.txt))
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/test-installed .venv/lint-installed: .venv/%-installed: .venv/app-installed
+	$(INSTALL) --group $*
+	touch $@

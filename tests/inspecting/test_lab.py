@@ -1,0 +1,125 @@
+from functools import partial
+
+import gguf
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+import inspector
+from inspector import InputError, matrix, open_model, read_weights
+from tests.support import models
+from tests.support.files import floats, gaussian, gguf_bytes
+
+quantize = partial(inspector.quantize, batches=[])
+
+
+def q4_0_error(weights):
+    kind = gguf.GGMLQuantizationType.Q4_0
+    restored = gguf.dequantize(gguf.quantize(weights, kind), kind)
+    return pytest.approx(np.linalg.norm(weights - restored) / np.linalg.norm(weights), rel=1e-4)
+
+
+def test_real_weights_and_a_run_that_repeats(tiny):
+    catalogue, name = open_model(tiny), "model.layers.1.mlp.down_proj.weight"
+    first, second = (quantize(catalogue, name, ["q4_0", "Q4_0", "int8-row"]) for _ in range(2))
+    assert (first.weights, [result.scheme for result in first.results]) == ("real", ["Q4_0", "int8-row"])
+    assert first.results[0].weight_error == q4_0_error(read_weights(catalogue, name))
+    assert first.results[0].output_error == second.results[0].output_error
+
+
+def test_quantized_tensor_says_that_the_error_comes_on_top(tiny_gguf):
+    catalogue = open_model(tiny_gguf)
+    report = quantize(catalogue, "blk.0.attn_q", ["Q4_0"])
+    assert (report.weights, catalogue.original) == ("dequantized", "hf:example/tiny")
+    assert "already stored as Q5_0" in report.notes[0]
+
+
+@pytest.mark.parametrize("role", ["attn_q", "attn_k", "attn_v", "ffn_up"])
+def test_original_is_aligned_with_the_converted_tensor(tiny, tiny_gguf, role):
+    report = quantize(open_model(tiny_gguf), f"blk.2.{role}", ["Q4_0"], original=open_model(tiny))
+    assert report.weights == "real"
+    assert 0.03 < report.stored_error < 0.05
+
+
+def test_original_that_is_another_model_is_called_that(tiny_gguf, tmp_path):
+    other = open_model(models.tiny_llama(tmp_path / "other", seed=1))
+    report = quantize(open_model(tiny_gguf), "blk.2.attn_v", ["Q4_0"], original=other)
+    assert any("probably not the model" in note for note in report.notes)
+
+
+def test_originals_that_cannot_serve(tiny_gguf, opened):
+    catalogue = open_model(tiny_gguf)
+    small = opened(gguf_bytes([floats("blk.0.attn_v.weight", gaussian(4, 32))]))
+    for name, original, cause in [
+        ("blk.0.attn_v", catalogue, "not a float original"),
+        ("blk.0.attn_v", small, "is 4 × 32, but"),
+        ("blk.1.attn_v", small, "no tensor in the place of"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            quantize(catalogue, name, ["Q4_0"], original=original)
+
+
+def test_expert_of_a_stack_against_separate_experts(opened, tmp_path):
+    stack = gaussian(3, 16, 32)
+    separate = {f"model.layers.0.mlp.experts.{number}.up_proj.weight": stack[number] for number in range(3)}
+    save_file(separate, tmp_path / "model.safetensors")
+    original, catalogue = open_model(tmp_path), opened(gguf_bytes([floats("blk.0.ffn_up_exps.weight", stack)]))
+    report = quantize(catalogue, "blk.0.ffn_up_exps", ["Q4_0"], expert=2, original=original)
+    assert (report.shape, report.matrix_shape, report.expert, report.stored_error) == ((3, 16, 32), (16, 32), 2, 0)
+    assert report.results[0].weight_error == q4_0_error(stack[2])
+    with pytest.raises(InputError, match="experts 0 to 2, not 3"):
+        quantize(catalogue, "blk.0.ffn_up_exps", ["Q4_0"], expert=3)
+
+
+def test_fused_against_split_projections_either_way(opened):
+    fused = gaussian(96, 32)
+    whole = opened(gguf_bytes([floats("blk.0.attn_qkv.weight", fused)]), "fused")
+    parts = [floats(f"blk.0.attn_{name}.weight", part) for name, part in zip("qkv", np.split(fused, 3), strict=True)]
+    split = opened(gguf_bytes(parts), "split")
+    assert quantize(whole, "blk.0.attn_qkv", ["Q4_0"], original=split).stored_error == 0
+    assert quantize(split, "blk.0.attn_k", ["Q4_0"], original=whole).stored_error == 0
+
+
+def test_synthetic_example_runs_on_labelled_stand_ins():
+    catalogue = open_model("example:synthetic")
+    assert quantize(catalogue, "blk.3.attn_k", ["Q4_0"]).weights == "stand-in"
+    with pytest.raises(InputError, match="holds no weights"):
+        read_weights(catalogue, "blk.3.attn_k")
+
+
+def test_large_matrix_runs_on_a_stated_sample_from_all_over(opened, monkeypatch):
+    monkeypatch.setattr(matrix, "MOST_WEIGHTS", 64 * 32)
+    catalogue = opened(gguf_bytes([floats("w", np.arange(320, dtype=np.float32)[:, None].repeat(32, axis=1))]))
+    loaded = matrix.load(catalogue, catalogue.tensor("w"), None, None)
+    assert loaded.values[:, 0].tolist() == [start + row for start in range(0, 320, 10) for row in (0, 1)]
+    assert "64 of 320 rows" in loaded.notes[0]
+
+
+def test_scheme_that_does_not_fit_leaves_the_others_running(opened):
+    catalogue = opened(gguf_bytes([floats("w", gaussian(5, 100))]))
+    report = quantize(catalogue, "w", ["Q4_0", "int4-g32"])
+    assert ([name for name, _ in report.refused], [result.scheme for result in report.results]) == (
+        ["Q4_0"],
+        ["int4-g32"],
+    )
+    with pytest.raises(InputError, match="nearest scheme that fits"):
+        quantize(catalogue, "w", ["Q4_0"])
+
+
+@pytest.mark.parametrize(
+    ("tensor", "options", "cause"),
+    [
+        ("vector", {}, "is not a matrix"),
+        ("broken", {}, "first at row 1, column 7"),
+        ("matrx", {}, "The nearest: matrix"),
+        ("matrix", {"batches": [0]}, "A batch is 1 to 4,096"),
+        ("matrix", {"backend": "tpu"}, "no backend tpu"),
+        ("matrix", {"expert": 1}, "not a stack of experts"),
+    ],
+)
+def test_refusals(opened, tensor, options, cause):
+    broken = gaussian(2, 32)
+    broken[1, 7] = np.nan
+    tensors = [floats("vector", gaussian(32)), floats("broken", broken), floats("matrix", gaussian(2, 32))]
+    with pytest.raises(InputError, match=cause):
+        quantize(opened(gguf_bytes(tensors)), tensor, ["Q4_0"], **options)

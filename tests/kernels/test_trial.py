@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+import torch
+
+from quantkernels import backends, machine, schemes, timing
+from quantkernels.accuracy import error_map, relative_error
+from quantkernels.backends.cpu import CpuKernel
+from quantkernels.errors import BackendError
+from quantkernels.trial import gaussian_activations, run_trial
+from tests.support.files import gaussian
+
+W, Q4_0, CPU = gaussian(200, 256), schemes.named("Q4_0"), torch.device("cpu")
+
+
+def test_errors_are_the_plain_norm_ratios():
+    restored, x = Q4_0.unpack(Q4_0.quantize(W)).dequantize(), gaussian_activations(32, 256).numpy()
+    result = run_trial(W, Q4_0, [], ["cpu"], 0)
+    expected = np.linalg.norm(x @ (W - restored).T) / np.linalg.norm(x @ W.T)
+    assert result.weight_error == pytest.approx(np.linalg.norm(W - restored) / np.linalg.norm(W), rel=1e-4)
+    assert result.output_error_from_weights == pytest.approx(expected, rel=1e-4)
+    assert result.output_error == pytest.approx(expected, rel=0.02)
+    assert result.output_error != result.output_error_from_weights  # the kernel's own outputs
+
+
+@pytest.mark.parametrize("name", ["cpu", "triton"])
+def test_each_batch_is_timed_against_a_float_type(name):
+    if name == "triton" and (reason := machine.why_no_gpu()):
+        pytest.skip(reason)
+    result = run_trial(W, Q4_0, [1, 16], [name], 0)
+    assert (result.backend, [entry.batch for entry in result.latency]) == (name, [1, 16])
+    for entry in result.latency:
+        assert 0 < entry.spread_ms[0] <= entry.ms <= entry.spread_ms[1]
+        assert entry.baseline in ("torch float32", "torch bfloat16", "torch float16")
+
+
+@pytest.mark.parametrize("fault", [lambda out: out * 1.01, lambda out: out * np.nan, lambda out: out[1000]])
+def test_kernel_that_is_wrong_at_one_batch_size_gives_way_and_no_latency(monkeypatch, fault):
+    sound = CpuKernel.__call__
+    monkeypatch.setattr(CpuKernel, "__call__", lambda self, x: fault(sound(self, x)) if len(x) == 1 else sound(self, x))
+    result = run_trial(W, Q4_0, [1], ["cpu", "reference"], 0)
+    assert (result.backend, result.latency) == ("reference", ())
+    assert result.notes[0].startswith("The cpu backend failed")
+
+
+def test_matrix_of_zeros_has_no_relative_error():
+    result = run_trial(np.zeros((8, 32), np.float32), Q4_0, [], ["cpu"], 0)
+    assert (result.backend, result.weight_error, result.output_error) == ("cpu", None, None)
+
+
+def test_error_map_points_at_the_damage_and_adds_up():
+    exact = gaussian(101, 1000)
+    damaged = exact.copy()
+    damaged[100, 995] += 5
+    tiles = error_map(exact, damaged)
+    assert np.argwhere(tiles.errors).tolist() == [[len(tiles.row_edges) - 2, len(tiles.column_edges) - 2]]
+    areas = np.outer(np.diff(tiles.row_edges), np.diff(tiles.column_edges))
+    assert np.sqrt(np.average(tiles.errors**2, weights=areas)) == pytest.approx(relative_error(exact, damaged))
+
+
+def test_rotation_has_separate_copies_that_exceed_the_cache(monkeypatch):
+    monkeypatch.setattr(machine, "last_level_cache_bytes", lambda _: 1_000_000)
+    rotation = timing.Rotation.past_the_cache(backends.load("cpu").load(Q4_0.unpack(Q4_0.quantize(W))), CPU)
+    assert rotation.exceeds_cache
+    assert len({copy.planes.ctypes.data for copy in rotation.copies}) == len(rotation.copies) == 70
+
+
+def test_triton_is_chosen_whenever_there_is_a_gpu(monkeypatch):
+    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
+    monkeypatch.setattr(machine, "why_no_gpu", lambda: None)
+    assert backends.in_order(None) == ("triton", "cpu", "reference")
+    monkeypatch.setattr(machine, "why_no_gpu", lambda: "there is none")
+    assert backends.in_order(None) == ("cpu", "reference")
+    with pytest.raises(BackendError, match="cannot run here: there is none"):
+        backends.in_order("triton")
+
+
+@pytest.mark.parametrize(
+    ("system", "cuda", "device", "triton", "cause"),
+    [
+        ("Darwin", None, False, False, "macOS"),
+        ("Linux", None, False, True, "build without CUDA"),
+        ("Linux", "13.0", False, True, "no CUDA device"),
+        ("Windows", "13.0", True, False, "Triton is not installed"),
+    ],
+)
+def test_why_no_gpu(monkeypatch, system, cuda, device, triton, cause):
+    monkeypatch.setattr("platform.system", lambda: system)
+    monkeypatch.setattr(torch.version, "cuda", cuda)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: device)
+    monkeypatch.setattr(machine, "has_triton", lambda: triton)
+    assert cause in machine.why_no_gpu()

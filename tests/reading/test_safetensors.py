@@ -1,0 +1,197 @@
+import json
+import struct
+
+import numpy as np
+import pytest
+import torch
+from safetensors import safe_open
+from safetensors.numpy import save_file
+from safetensors.torch import save
+
+from inspector import InputError, open_model, quantize, read_weights
+from tests.support.files import gaussian, messages, safetensors_bytes
+
+A, B = gaussian(4, 6), gaussian(5, 3, seed=1)
+TWO = {"a": ("F32", A.shape, A.tobytes()), "b": ("F32", B.shape, B.tobytes())}
+INDEX = "model.safetensors.index.json"
+
+
+def test_agrees_with_the_safetensors_package(tiny):
+    catalogue = open_model(tiny)
+    with safe_open(tiny / "model.safetensors", "pt") as theirs:
+        assert sorted(catalogue.by_name) == sorted(theirs.keys())
+        for tensor in catalogue.tensors:
+            expected = theirs.get_tensor(tensor.name)
+            assert (tensor.shape, tensor.type, tensor.bytes) == (expected.shape, "BF16", expected.nbytes)
+            np.testing.assert_array_equal(read_weights(catalogue, tensor.name).ravel(), expected.float().ravel())
+    assert (catalogue.name, catalogue.metadata["format"], catalogue.metadata["config.hidden_size"]) == (
+        "tiny",
+        "pt",
+        96,
+    )
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    "bool uint8 int8 int16 uint16 int32 uint32 int64 uint64 float16 bfloat16 float32 float64 "  # noqa: SIM905
+    "float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz float8_e8m0fnu".split(),
+)
+def test_every_dtype_decodes_as_torch_does(opened, dtype):
+    values = (torch.arange(1, 25).reshape(4, 6) * 1.5).to(getattr(torch, dtype))
+    catalogue = opened(save({"w": values}))
+    assert (catalogue.tensor("w").bits, catalogue.findings) == (8 * values.element_size(), [])
+    np.testing.assert_array_equal(read_weights(catalogue, "w", slice(1, 3)), values.float()[1:3])
+
+
+def test_f4_rows_may_start_inside_a_byte(opened):
+    catalogue = opened(safetensors_bytes({"w": ("F4", (2, 3), bytes([0x21, 0x73, 0xF9]))}))
+    assert catalogue.tensor("w").bpw == 4
+    assert read_weights(catalogue, "w", slice(1, 2)).tolist() == [[6, -0.5, -6]]
+
+
+def test_unknown_dtype_is_sized_by_its_offsets(opened):
+    catalogue = opened(safetensors_bytes({"w": ("F3_NEW", (8, 8), bytes(24)), "s": ("F8_E8M0", (8,), bytes(8))}))
+    assert [(t.bytes, t.bpw, t.basis) for t in catalogue.tensors] == [(24, 3, "exact"), (8, 8, "exact")]
+    assert "F3_NEW" in messages(catalogue, "warning")[0]
+    with pytest.raises(InputError, match="stored as F3_NEW"):
+        read_weights(catalogue, "w")
+
+
+@pytest.mark.parametrize("padding", range(8))
+def test_data_starts_right_after_the_header_padded_or_not(opened, padding):
+    np.testing.assert_array_equal(read_weights(opened(safetensors_bytes(TWO, padding=padding)), "b"), B)
+
+
+def test_scalar_and_empty_tensors(opened):
+    catalogue = opened(save({"scalar": torch.tensor(2.5), "empty": torch.zeros(0, 4)}))
+    assert (catalogue.totals.parameters, catalogue.tensor("empty").bpw) == (1, None)
+    assert read_weights(catalogue, "scalar").tolist() == [[2.5]]
+
+
+def test_cut_off_download_lists_its_tensors(opened):
+    catalogue = opened(safetensors_bytes(TWO)[:-70])
+    assert catalogue.totals.bytes == A.nbytes + B.nbytes
+    assert "2 tensors incomplete from a on" in messages(catalogue, "error")[0]
+
+
+def test_cut_inside_the_header_lists_the_whole_entries(opened):
+    catalogue = opened(safetensors_bytes(TWO)[:100])
+    assert ([tensor.name for tensor in catalogue.tensors], catalogue.complete) == (["a"], False)
+
+
+def test_bytes_that_do_not_match_the_shape(opened):
+    catalogue = opened(safetensors_bytes({"w": ("F32", (4, 4), bytes(32)), **TWO}))
+    assert "do not match the dtype and shape of: w" in messages(catalogue, "error")[0]
+    with pytest.raises(InputError, match="do not match"):
+        read_weights(catalogue, "w")
+
+
+def test_invalid_entry_is_left_out(opened):
+    catalogue = opened(safetensors_bytes({"bad": ("F32", (-1,), b""), **TWO}))
+    assert (list(catalogue.by_name), catalogue.complete) == (["a", "b"], False)
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (struct.pack("<Q", 2**40) + b'{"a": 1}', "header of 1,099,511,627,776 bytes"),
+        (struct.pack("<Q", 2**64 - 1) + b'{"a": 1}', "the limit is 100.0 MB"),
+        (struct.pack("<Q", 5) + b"{nope", "not valid JSON"),
+        (struct.pack("<Q", 206) + b'{"a":' + b"[" * 100 + b"]" * 100 + b"}", "limit of 64 levels"),
+        (struct.pack("<Q", 500) + b'{"a": {"dt', "cut off"),
+    ],
+)
+def test_absurd_headers_are_refused_by_cause(opened, data, cause):
+    with pytest.raises(InputError, match=cause):
+        opened(data)
+
+
+@pytest.fixture
+def sharded(tmp_path):
+    weight_map = {"a": "model-00001-of-00002.safetensors", "b": "model-00002-of-00002.safetensors"}
+    for (name, shard), values in zip(weight_map.items(), (A, B), strict=True):
+        save_file({name: values}, tmp_path / shard)
+    (tmp_path / INDEX).write_text(json.dumps({"metadata": {"total_size": 156}, "weight_map": weight_map}, indent=2))
+    return tmp_path
+
+
+@pytest.mark.parametrize("name", ["", INDEX, "model-00002-of-00002.safetensors"])
+def test_folder_index_or_any_shard(sharded, name):
+    catalogue = open_model(sharded / name)
+    assert (catalogue.totals.bytes, catalogue.complete, catalogue.findings) == (156, True, [])
+    np.testing.assert_array_equal(read_weights(catalogue, "b"), B)
+
+
+def test_shards_without_their_index(sharded):
+    (sharded / INDEX).unlink()
+    assert list(open_model(sharded).by_name) == ["a", "b"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
+def test_index_and_config_as_windows_saves_them(sharded, encoding):
+    (sharded / INDEX).write_text((sharded / INDEX).read_text(), encoding, newline="\r\n")
+    (sharded / "config.json").write_text('{"model_type": "llama"}\n', encoding, newline="\r\n")
+    catalogue = open_model(sharded / INDEX)
+    assert (catalogue.totals.tensors, catalogue.architecture.name) == (2, "llama")
+
+
+def test_missing_shard(sharded):
+    (sharded / "model-00001-of-00002.safetensors").unlink()
+    catalogue = open_model(sharded)
+    assert (list(catalogue.by_name), catalogue.complete) == (["b"], False)
+    assert "missing: model-00001-of-00002.safetensors" in messages(catalogue, "error")[0]
+
+
+def test_shard_that_is_an_lfs_pointer_says_so(sharded):
+    (sharded / "model-00001-of-00002.safetensors").write_text("version https://git-lfs.github.com/spec/v1\nsize 9\n")
+    assert "Git LFS pointer" in messages(open_model(sharded), "error")[0]
+
+
+@pytest.mark.parametrize("escape", ["../secret.safetensors", "{outside}/secret.safetensors", r"..\secret.safetensors"])
+def test_index_cannot_name_a_file_outside_its_folder(tmp_path, escape):
+    (folder := tmp_path / "model").mkdir()
+    save_file({"secret": B}, tmp_path / "secret.safetensors")
+    save_file({"a": A}, folder / "a.safetensors")
+    weight_map = {"a": "a.safetensors", "secret": escape.format(outside=tmp_path)}
+    (folder / INDEX).write_text(json.dumps({"weight_map": weight_map}))
+    catalogue = open_model(folder)
+    assert (list(catalogue.by_name), catalogue.complete) == (["a"], False)
+    assert "outside its own folder" in messages(catalogue, "error")[0]
+
+
+def test_stale_index_gives_way_to_the_real_file(tmp_path):
+    save_file({"a": A}, tmp_path / "model.safetensors")
+    (tmp_path / INDEX).write_text('{"weight_map": {"a": "model-00001-of-00002.safetensors"}}')
+    assert open_model(tmp_path).totals.bytes == A.nbytes
+
+
+def test_broken_config_is_a_finding(tmp_path):
+    save_file({"a": A}, tmp_path / "model.safetensors")
+    (tmp_path / "config.json").write_text("{oops")
+    assert "config.json is not valid JSON" in messages(open_model(tmp_path), "warning")[0]
+
+
+def test_conv1d_weights_are_turned_to_out_by_in(tmp_path):
+    fused, up = gaussian(8, 24), gaussian(8, 32, seed=1)
+    save_file({"h.0.attn.c_attn.weight": fused, "h.0.mlp.c_fc.weight": up}, tmp_path / "model.safetensors")
+    catalogue = open_model(tmp_path)
+    assert [tensor.shape for tensor in catalogue.tensors] == [(24, 8), (32, 8)]
+    np.testing.assert_array_equal(read_weights(catalogue, "h.0.mlp.c_fc", slice(3, 20, 2), slice(5)), up.T[3:20:2, :5])
+
+
+def test_transposed_stack_of_experts(tmp_path):
+    stack, name = gaussian(3, 8, 10), "model.layers.0.mlp.experts.down_proj"
+    save_file({name: stack}, tmp_path / "model.safetensors")
+    (tmp_path / "config.json").write_text('{"model_type": "gpt_oss"}')
+    expected = stack.transpose(0, 2, 1).reshape(30, 8)[7:24]
+    np.testing.assert_array_equal(read_weights(open_model(tmp_path), name, slice(7, 24)), expected)
+
+
+def test_packed_checkpoint_is_flagged_and_kept_out_of_the_lab(tmp_path):
+    parts = {"q.qweight": np.zeros((8, 64), np.int32), "q.scales": np.ones((2, 64), np.float16)}
+    save_file(parts, tmp_path / "model.safetensors")
+    catalogue = open_model(tmp_path)
+    assert "count stored elements" in messages(catalogue, "warning")[0]
+    for name in parts:
+        with pytest.raises(InputError, match="one part of a quantized weight"):
+            quantize(catalogue, name, ["Q4_0"])

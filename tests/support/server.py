@@ -1,0 +1,84 @@
+"""A web server on loopback that serves byte ranges, counts what it sends, and can play the Hub."""
+
+import json
+import re
+import threading
+import time
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+COMMIT = "c0ffee" + "0" * 34
+
+
+class FileServer(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.files = {}  # path: bytes
+        self.repositories = {}  # name: ({path: bytes}, "public" | "private" | "gated")
+        self.token = "hf_test_token"
+        self.redirects = {}
+        self.faults = []  # one for each next request: a status, "drop" or "stall"
+        self.ranges = True
+        self.longest_answer = None
+        self.requests = []  # (path, headers)
+        self.sent = 0
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+    def do_GET(self):
+        server, path = self.server, unquote(urlsplit(self.path).path)[1:]
+        server.requests.append((path, self.headers))
+        self._fault = server.faults.pop(0) if server.faults else None
+        if self._fault == "stall":
+            time.sleep(0.5)
+        elif isinstance(self._fault, int):
+            self._send(self._fault)
+        elif path in server.redirects:
+            self._send(302, Location=server.redirects[path])
+        elif match := re.fullmatch(r"api/models/([^/]+/[^/]+)(?:/revision/(.+))?", path):
+            self._hub(*match.groups(), None)
+        elif match := re.fullmatch(r"([^/]+/[^/]+)/resolve/([^/]+)/(.+)", path):
+            self._hub(*match.groups())
+        elif path in server.files:
+            self._file(server.files[path])
+        else:
+            self._send(404)
+
+    def _hub(self, name, revision, path):
+        files, access = self.server.repositories.get(name, (None, None))
+        known = self.headers.get("Authorization") == f"Bearer {self.server.token}"
+        if files is None or (access == "private" and not known):
+            self._send(404 if known else 401, X_Error_Code="RepoNotFound")
+        elif revision not in (None, "main", "refs/pr/1", COMMIT):
+            self._send(404, X_Error_Code="RevisionNotFound")
+        elif path is None:
+            siblings = [{"rfilename": file, "size": len(data)} for file, data in files.items()]
+            self._send(200, json.dumps({"id": name, "sha": COMMIT, "siblings": siblings}).encode())
+        elif access == "gated" and not known:
+            self._send(401, X_Error_Code="GatedRepo")
+        else:
+            self._file(files[path])
+
+    def _file(self, data):
+        if not self.server.ranges:
+            return self._send(200, data)
+        start, last = map(int, re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"]).groups())
+        if start >= len(data):
+            return self._send(416, Content_Range=f"bytes */{len(data)}")
+        body = data[start : last + 1][: self.server.longest_answer]
+        return self._send(206, body, Content_Range=f"bytes {start}-{start + len(body) - 1}/{len(data)}")
+
+    def _send(self, status, body=b"", **headers):
+        self.server.sent += len(body)
+        self.send_response(status)
+        for name, value in {"Content_Length": len(body), **headers}.items():
+            self.send_header(name.replace("_", "-"), str(value))
+        self.end_headers()
+        with suppress(ConnectionError):
+            self.wfile.write(body[: len(body) // 2] if self._fault == "drop" else body)

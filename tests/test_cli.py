@@ -1,0 +1,146 @@
+import csv
+import json
+import subprocess
+import sys
+
+import pytest
+
+from quantkernels import machine
+from tests.support.files import Stored, floats, gaussian, gguf_bytes, safetensors_bytes
+from tests.support.processes import QUANTSCOPE, environment
+from views.cli import main
+
+
+@pytest.fixture
+def run(capsys):
+    def command(*arguments):
+        with pytest.raises(SystemExit) as exit_:
+            main(list(map(str, arguments)))
+        return exit_.value.code, *capsys.readouterr()
+
+    return command
+
+
+def test_show_json_has_the_documented_keys(run, tiny_gguf):
+    status, out, err = run("show", tiny_gguf, "--json")
+    document = json.loads(out)
+    assert (status, err, document["schema"], document["kind"]) == (0, "", 1, "gguf")
+    assert list(document["totals"]) == ["tensors", "parameters", "bytes", "bpw", "basis"]
+    assert set(document["findings"][0]) == {"level", "tensor", "message"}
+    assert document["metadata"]["tokenizer.ggml.tokens"]["length"] == 2000
+    tensor = next(tensor for tensor in document["tensors"] if tensor["name"] == "blk.3.attn_k.weight")
+    (part,) = tensor.pop("parts")
+    assert set(part) == {"name", "file", "offset", "bytes", "dtype", "shape"}
+    assert tensor == {
+        "name": "blk.3.attn_k.weight",
+        "tower": "main",
+        "layer": 3,
+        "role": "attn_k",
+        "expert": None,
+        "shape": [32, 96],
+        "parameters": 3072,
+        "type": "Q5_0",
+        "bits": 5,
+        "activation_bits": None,
+        "bytes": 2112,
+        "bpw": 5.5,
+        "basis": "exact",
+        "source_type": None,
+        "reason": "Rows of 96 do not divide by 256, the block size of Q4_K.",
+        "gguf_name": "blk.3.attn_k.weight",
+        "scheme": {"name": "Q5_0", "block": 32, "block_bytes": 22},
+    }
+
+
+def test_show_as_text_and_csv(run, tiny_gguf):
+    text = run("show", tiny_gguf)[1]
+    assert "blk.3.attn_k.weight" in text
+    assert "24 tensors fell back to Q5_0" in text
+    assert len(list(csv.DictReader(run("show", tiny_gguf, "--csv")[1].splitlines()))) == 38
+
+
+def test_estimates_are_marked(run, tmp_path):
+    (tmp_path / "m").write_bytes(gguf_bytes([Stored("w", (4, 64), 77, bytes(128))]))
+    assert "≈4.00 BPW" in run("show", tmp_path / "m")[1]
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"], ["--csv"]])
+def test_names_cannot_act_on_the_terminal(run, tmp_path, flags):
+    name = "[bold red]x[/] \x1b]0;title\x07 \x9b31m \ud800 \u202e"
+    (tmp_path / "m").write_bytes(safetensors_bytes({name: (name, (2, 2), bytes(16))}))
+    status, out, _ = run("show", tmp_path / "m", *flags)
+    assert status == 0
+    assert "[bold red]x[/]" in out
+    assert out.replace("\n", "").isprintable()
+
+
+def test_unusable_input_is_one_message_and_status_2(run, tmp_path):
+    (tmp_path / "m.gguf").touch()
+    message = "Error: m.gguf is empty (0 bytes). Download or copy it again.\n"
+    for arguments in (["show"], ["open", "--no-browser"]):
+        assert run(*arguments, tmp_path / "m.gguf") == (2, "", message)
+
+
+def test_several_models_are_listed(run, tiny_gguf):
+    status, out, err = run("show", tiny_gguf.parent)
+    assert (status, out) == (2, "")
+    assert f"  {tiny_gguf}  (" in err
+
+
+def test_show_reads_standard_input_and_imports_nothing_heavy(tiny_gguf):
+    command = [sys.executable, "-X", "importtime", *QUANTSCOPE[1:], "show", "-", "--json"]
+    done = subprocess.run(command, input=tiny_gguf.read_bytes(), capture_output=True, env=environment(), check=True)
+    assert json.loads(done.stdout)["totals"]["tensors"] == 38
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
+    assert "typer" in imported
+    assert not imported & {"gradio", "torch", "numba", "transformers", "plotly", "huggingface_hub"}
+
+
+def test_quantize_json_has_the_documented_keys(run, tiny_gguf):
+    flags = ["--scheme", "int4-g32", "--scheme", "q8_0", "--batch", 1, "--batch", 3, "--backend", "cpu", "--json"]
+    document = json.loads(run("quantize", tiny_gguf, "blk.0.ffn_up.weight", *flags)[1])
+    assert (document["tensor"], document["shape"], document["weights"]) == (
+        "blk.0.ffn_up.weight",
+        [256, 96],
+        "dequantized",
+    )
+    assert "thread" in document["device"]
+    assert [(r["scheme"], r["backend"], r["bpw"]) for r in document["results"]] == [
+        ("int4-g32", "cpu", 4.5),
+        ("Q8_0", "cpu", 8.5),
+    ]
+    result = document["results"][0]
+    assert min(result["weight_error"], result["output_error"], result["quantize_ms"]) > 0
+    assert [entry["batch"] for entry in result["latency"]] == [1, 3]
+    assert set(result["latency"][0]) >= {"batch", "ms", "baseline", "baseline_ms"}
+
+
+def test_quantize_gives_a_verdict_and_offers_the_original(run, tiny_gguf):
+    text = run("quantize", tiny_gguf, "blk.0.ffn_up", "--scheme", "Q4_0", "--batch", 1)[1]
+    for phrase in ("Against the fastest float matmul on", "not of a serving engine", "--original hf:example/tiny"):
+        assert phrase in text
+
+
+@pytest.mark.skipif(not machine.has_triton(), reason="Triton is not installed")
+def test_interpreter_gives_errors_but_no_latency(tmp_path):
+    (tmp_path / "m").write_bytes(gguf_bytes([floats("w", gaussian(24, 64))]))
+    command = [*QUANTSCOPE, "quantize", tmp_path / "m", "w", "--scheme", "Q4_0", "--backend", "triton", "--json"]
+    (result,) = json.loads(subprocess.check_output(command, env=environment(TRITON_INTERPRET="1")))["results"]
+    assert (result["backend"], result["latency"]) == ("triton", [])
+    assert 0.06 < result["output_error"] < 0.11
+
+
+def test_quantize_works_without_triton(tiny_gguf):
+    program = "import sys; sys.modules['triton'] = None; from views.cli import main; main()"
+    command = [sys.executable, "-c", program, "quantize", tiny_gguf, "blk.0.ffn_up", "--scheme", "Q4_0", "--batch", "1"]
+    document = json.loads(subprocess.check_output([*command, "--json"], env=environment()))
+    assert document["results"][0]["backend"] == "cpu"
+    assert any(note.startswith("No GPU is in use") for note in document["notes"])
+
+
+def test_bench_names_the_machine(run):
+    flags = ["--shape", "256x128", "--scheme", "Q4_0", "--batch", 1, "--backend", "cpu"]
+    document = json.loads(run("bench", *flags, "--json")[1])
+    assert [(result["shape"], len(result["latency"])) for result in document["results"]] == [([256, 128], 1)]
+    assert document["device"] in run("bench", *flags)[1]
+    assert run("bench", "--shape", "big")[0] == 2
