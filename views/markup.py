@@ -13,6 +13,10 @@ def _printable(value: Any) -> Any:
     return wording.printable(value, keep="\n\t") if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
+def _breaking_at_dots(name: str) -> Markup:
+    return Markup(".<wbr>").join(wording.printable(wording.shortened(name, 200)).split("."))
+
+
 _TEMPLATES = Environment(
     loader=PackageLoader("views"),
     autoescape=True,
@@ -21,6 +25,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.filters["dotted"] = _breaking_at_dots
 _TEMPLATES.globals.update(phrases=phrases, wording=wording)
 
 

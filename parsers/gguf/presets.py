@@ -33,6 +33,7 @@ _NEVER_QUANTIZED = re.compile(
     r"norm|ffn_gate_inp|position_embd|token_types|conv|altup|laurel|patch_embd|time_mix|\.bias"
 )
 _FAR_BPW = 0.25
+_COSTLY_FALLBACK_BPW = 0.05
 _WORTH_NAMING_BPW = 0.02
 
 
@@ -57,18 +58,25 @@ def explain(catalogue: Catalogue) -> None:
         tensor.reason = f"{_indivisible([tensor], base)}, the block size of {base.name}."
 
     totals = catalogue.totals
-    if totals.bpw is None or not totals.parameters or (abs(totals.bpw - base.bpw) < _FAR_BPW and not fallen):
+    if totals.bpw is None or not totals.parameters:
         return
-    shifts = []
-    for cause, tensors in causes.items():
-        own = Totals.of(tensors)
-        shift = (8 * (own.bytes or 0) - base.bpw * (own.parameters or 0)) / totals.parameters
-        if abs(shift) >= _WORTH_NAMING_BPW or cause == "fallback":
-            shifts.append((cause != "fallback", -abs(shift), f"{_sentence(cause, tensors, base)} ({shift:+.2f} BPW)."))
+    shifts = {cause: _extra_bits(tensors, base) / totals.parameters for cause, tensors in causes.items()}
+    costly_fallback = shifts.get("fallback", 0) >= _COSTLY_FALLBACK_BPW
+    if abs(totals.bpw - base.bpw) < _FAR_BPW and not costly_fallback:
+        return
+    named = [cause for cause in shifts if abs(shifts[cause]) >= _WORTH_NAMING_BPW]
+    named.sort(key=lambda cause: (not (costly_fallback and cause == "fallback"), -abs(shifts[cause])))
     has = "has" if totals.basis == "exact" else "has about"
-    opening = f"{catalogue.preset} suggests {base.bpw:.2f} BPW, but this file {has} {totals.bpw:.2f}."
-    message = " ".join([opening, *(sentence for *_, sentence in sorted(shifts))])
-    catalogue.findings.append(Finding("warning" if fallen else "info", message, fallen[0].name if fallen else None))
+    message = f"{catalogue.preset} suggests {base.bpw:.2f} BPW, but this file {has} {totals.bpw:.2f}."
+    message += "".join(f" {_sentence(cause, causes[cause], base)} ({shifts[cause]:+.2f} BPW)." for cause in named)
+    catalogue.findings.append(
+        Finding("warning", message, fallen[0].name) if costly_fallback else Finding("info", message)
+    )
+
+
+def _extra_bits(tensors: Sequence[Tensor], base: GgmlType) -> float:
+    own = Totals.of(tensors)
+    return 8 * (own.bytes or 0) - base.bpw * (own.parameters or 0)
 
 
 def _cause(tensor: Tensor, base: GgmlType) -> str:

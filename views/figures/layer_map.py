@@ -13,7 +13,7 @@ from views.colouring import Colouring
 from views.figures.style import axis, figure, label
 
 _TITLE_PIXELS, _TICK_PIXELS = 26, 24
-_LEAST_COLUMNS = 12  # keeps the cells of a shallow model from becoming bars
+_LEAST_COLUMNS = 6  # keeps the cells of a shallow model from becoming bars
 
 
 def layer_map(grid: Grid, colouring: Colouring, selected: Tensor | None, number: Callable[[Tensor], int]) -> go.Figure:

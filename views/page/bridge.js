@@ -2,6 +2,9 @@
 // Gradio makes an event of each name that is quoted here, which is why they are listed.
 const EVENTS = ['tensor', 'example', 'choice', 'lab', 'sort', 'turn', 'export', 'scheme'];
 
+// With a <base>, Plotly writes the whole address into its clip paths, and the plots go blank when that changes.
+document.querySelector('base[href="./"]')?.remove();
+
 // Any element with data-event reports its data-value to Python.
 document.addEventListener('click', (click) => {
   const { event, value } = click.target.closest?.('[data-event]')?.dataset ?? {};

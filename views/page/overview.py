@@ -36,12 +36,13 @@ class OverviewTab:
             with gr.Column(elem_classes="box"):
                 html(heading("Bytes by role"))
                 self._roles = plot("roles")
-            with gr.Column(elem_classes="box"):
-                html(heading("Bytes by type"))
-                self._types = plot("types")
-        with gr.Column(elem_classes="box") as self._depth_panel:
-            html(heading("BPW along the depth"))
-            self._depth = plot("depth")
+            with gr.Column():
+                with gr.Column(elem_classes="box"):
+                    html(heading("Bytes by type"))
+                    self._types = plot("types")
+                with gr.Column(elem_classes="box") as self._depth_panel:
+                    html(heading("BPW along the depth"))
+                    self._depth = plot("depth")
         self.outputs = [
             *(self._findings, self._colour, self._legend, self._map, self._outside, self._detail),
             *(self._breakdown, self._roles, self._types, self._depth_panel, self._depth),

@@ -15,6 +15,7 @@ Everything that is compiled stands in this file, because numba's cache only noti
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -119,16 +120,15 @@ def _emit_dots(
 
     Codes are taken four bits at a time: a chunk's 8 × 2 × 15 × 127 then fits in 16 bits and is widened only once.
     """
-    dots = [_INTS([0] * TILE)] * len(tokens)
-    for first in range(0, bits, 4):
-        sums = [_SHORTS([0] * 16)] * len(tokens)
-        for quad in range(CHUNK // QUAD):
-            digit = _emit_digit(builder, ops, chunk, bits, quad, first)
-            for token, values in enumerate(tokens):
-                four = ops.splat(ops.load(_I32, values, QUAD * quad))
-                sums[token] = builder.add(sums[token], ops.byte_products(digit, four))
-        dots = [builder.add(dot, ops.widened_sums(part, 2**first)) for dot, part in zip(dots, sums, strict=True)]
-    return dots
+    firsts = range(0, bits, 4)
+    sums = [dict.fromkeys(firsts, _SHORTS([0] * 16)) for _ in tokens]
+    for quad in range(CHUNK // QUAD):
+        digits = {first: _emit_digit(builder, ops, chunk, bits, quad, first) for first in firsts}
+        for values, own in zip(tokens, sums, strict=True):
+            four = ops.splat(ops.load(_I32, values, QUAD * quad))
+            for first, digit in digits.items():
+                own[first] = builder.add(own[first], ops.byte_products(digit, four))
+    return [reduce(builder.add, (ops.widened_sums(part, 2**first) for first, part in own.items())) for own in sums]
 
 
 def _emit_tile(builder: ir.IRBuilder, ops: _Vectors, arguments: Sequence[ir.Value], bits: int, tokens: int) -> None:
