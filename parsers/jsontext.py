@@ -1,12 +1,23 @@
-"""JSON as people save it: with a byte-order mark, as UTF-16, or in a Windows code page."""
+"""JSON as people save and edit it: in any encoding, and with comments, trailing commas or a code fence."""
 
 import json
+import re
 from typing import Any
 
 from parsers import limits
 from parsers.access.opener import OpenFile
 from parsers.errors import InputError
 from parsers.wording import byte_size
+
+
+_STRING = r""""(?:[^"\\]++|\\.)*+"?"""  # matched first and kept, so that nothing inside one is touched
+_REMARKS = re.compile(rf"({_STRING})|(?://|#|```)[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_TRAILING_COMMAS = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])", re.DOTALL)
+
+
+def without_remarks(text: str) -> str:
+    """Drops comments and code fences. Line numbers stay as they were."""
+    return _REMARKS.sub(lambda match: match[1] or "\n" * match[0].count("\n"), text)
 
 
 def decode(data: bytes | bytearray) -> str:
@@ -23,7 +34,11 @@ def read_object(file: OpenFile) -> dict[str, Any]:
         raise InputError(
             f"{file.name} is {byte_size(file.size)}; the limit for JSON is {byte_size(limits.TEXT_BYTES)}."
         )
-    return parse_object(decode(file.prefix(file.size)), file.name)
+    text = decode(file.prefix(file.size))
+    try:
+        return parse_object(text, file.name)
+    except InputError:
+        return parse_object(_TRAILING_COMMAS.sub(r"\1", without_remarks(text)), file.name)
 
 
 def parse_object(text: str, what: str) -> dict[str, Any]:

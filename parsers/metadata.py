@@ -1,11 +1,14 @@
 """Metadata values: long arrays that stay packed, and lookups that survive a value of the wrong kind."""
 
+import re
 import struct
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from parsers.catalogue import PerLayer
+
+_DIGITS = re.compile(r" *[0-9]{1,18} *")
 
 
 @dataclass(frozen=True)
@@ -42,24 +45,29 @@ def decode_text(data: bytes | bytearray) -> str:
 
 def count_at(metadata: Mapping[str, Any], *keys: str) -> int | None:
     """The first of `keys` that holds a whole number."""
-    return next((value for key in keys if _is_count(value := metadata.get(key))), None)
+    return next((count for key in keys if (count := _count(metadata.get(key))) is not None), None)
 
 
 def per_layer_at(metadata: Mapping[str, Any], *keys: str) -> PerLayer:
     """The first of `keys` that holds a whole number or a list of them."""
     for key in keys:
         value = metadata.get(key)
-        if _is_count(value):
-            return value
-        if isinstance(value, list) and value and all(map(_is_count, value)):
-            return tuple(value)
+        if (count := _count(value)) is not None:
+            return count
+        if isinstance(value, list) and value:
+            counts = tuple(count for item in value if (count := _count(item)) is not None)
+            if len(counts) == len(value):
+                return counts
     return None
 
 
 def text_at(metadata: Mapping[str, Any], *keys: str) -> str | None:
     """The first of `keys` that holds some text."""
-    return next((value for key in keys if isinstance(value := metadata.get(key), str) and value), None)
+    return next((value.strip() for key in keys if isinstance(value := metadata.get(key), str) and value.strip()), None)
 
 
-def _is_count(value: object) -> bool:
-    return type(value) is int and value >= 0
+def _count(value: object) -> int | None:
+    """Edited configs also spell 32 as 32.0 or "32"."""
+    if (isinstance(value, float) and value.is_integer()) or (isinstance(value, str) and _DIGITS.fullmatch(value)):
+        value = int(value)
+    return value if type(value) is int and value >= 0 else None

@@ -8,7 +8,7 @@ from parsers.errors import InputError
 
 
 def matches(head: bytes) -> bool:
-    text = jsontext.decode(head).lstrip()
+    text = jsontext.without_remarks(jsontext.decode(head)).lstrip()
     return text.startswith("{") and '"weight_map"' in text
 
 

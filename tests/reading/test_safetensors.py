@@ -135,6 +135,16 @@ def test_index_and_config_as_windows_saves_them(sharded, encoding):
     assert (catalogue.totals.tensors, catalogue.architecture.name) == (2, "llama")
 
 
+@pytest.mark.parametrize("edit", ["```json\n{}\n```", "// mine\n{}", "# mine\n{} /* end */"])
+def test_index_and_config_as_people_edit_them(sharded, edit):
+    (sharded / INDEX).write_text(edit.format((sharded / INDEX).read_text().replace('"\n  }', '",\n  }')))
+    config = '{"url": "http://x/#a,]", "hidden_size": 8.0, "num_hidden_layers": "2", "model_type": " llama",}'
+    (sharded / "config.json").write_text(edit.format(config))
+    catalogue = open_model(sharded / INDEX)
+    assert (catalogue.totals.tensors, catalogue.findings, catalogue.metadata["config.url"]) == (2, [], "http://x/#a,]")
+    assert (catalogue.architecture.name, catalogue.architecture.width, catalogue.architecture.layers) == ("llama", 8, 2)
+
+
 def test_missing_shard(sharded):
     (sharded / "model-00001-of-00002.safetensors").unlink()
     catalogue = open_model(sharded)
