@@ -16,6 +16,8 @@ def main() -> None:
     print("|---" * (1 + len(lab.BATCHES)) + "|")
     speedups = {}
     for _, result in bench.run([SHAPE], SCHEMES, lab.BATCHES, hardware):
+        if isinstance(result, Exception):
+            raise result
         cells = (
             f"**{entry.speedup:.1f}×** ({entry.ms:.3g} ms; {entry.baseline.split()[-1]} {entry.baseline_ms:.3g})"
             for entry in result.latency

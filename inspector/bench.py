@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from inspector import engine
+from parsers.errors import InputError
 from quantkernels.results import SchemeResult
 
 # Llama 3 8B's attention, gate or up, and down projections; then the square that GPU kernels are usually compared on.
@@ -16,8 +17,12 @@ _SECONDS_PER_CONTENDER = 0.5
 
 def run(
     shapes: Sequence[tuple[int, int]], schemes: Sequence[str], batches: Sequence[int], hardware: engine.Hardware
-) -> Iterator[tuple[tuple[int, int], SchemeResult]]:
+) -> Iterator[tuple[tuple[int, int], SchemeResult | InputError]]:
+    """A scheme that cannot take a shape gives its refusal, and the others go on."""
     for shape in shapes:
         weights = np.random.default_rng(0).standard_normal(shape, np.float32)
         for scheme in schemes:
-            yield shape, engine.trial(weights, scheme, batches, hardware.backends, _SECONDS_PER_CONTENDER)
+            try:
+                yield shape, engine.trial(weights, scheme, batches, hardware.backends, _SECONDS_PER_CONTENDER)
+            except InputError as refusal:
+                yield shape, refusal

@@ -4,6 +4,7 @@ That keeps timings from overlapping, and gives torch and numba one pool of worke
 imported here on first use and nowhere else above the kernels.
 """
 
+import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -19,6 +20,7 @@ SCHEME_NAMES = tuple(scheme.name for scheme in schemes.SCHEMES)
 MOST_TOKENS = 4096
 
 _WORKER = ThreadPoolExecutor(1, thread_name_prefix="kernels")
+_USED_BY: set[int] = set()  # process ids
 
 
 class Hardware(NamedTuple):
@@ -69,9 +71,16 @@ def trial(
     from quantkernels.trial import run_trial
 
     try:
-        return _WORKER.submit(run_trial, weights, schemes.named(scheme), batches, backends, seconds).result()
+        return _worker().submit(run_trial, weights, schemes.named(scheme), batches, backends, seconds).result()
     except (SchemeError, BackendError) as error:
         raise InputError(str(error)) from None
+
+
+def _worker() -> ThreadPoolExecutor:
+    if _USED_BY - {os.getpid()}:  # a fork copies neither our thread nor OpenMP's, and would wait for them for ever
+        raise RuntimeError("The Lab cannot run in a fork of a process that has used it. Use the spawn start method.")
+    _USED_BY.add(os.getpid())
+    return _WORKER
 
 
 def warm_up() -> None:

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 from inspector.lab import LabReport
-from parsers.catalogue import Catalogue, Tensor
+from parsers.catalogue import Catalogue, Tensor, Totals
 from parsers.metadata import PackedArray
 from parsers.wording import printable
 from quantkernels.results import SchemeResult
@@ -49,7 +49,8 @@ def dumps(document: dict[str, Any]) -> str:
 
 
 def catalogue_json(catalogue: Catalogue, tensors: Sequence[Tensor]) -> dict[str, Any]:
-    """`tensors` may be a selection. The totals are always the whole catalogue's."""
+    """`tensors` may be a selection. The totals are always the whole catalogue's; a selection adds its own."""
+    selection = {"selection": asdict(Totals.of(tensors))} if len(tensors) < len(catalogue.tensors) else {}
     return {
         "schema": SCHEMA,
         "kind": catalogue.kind,
@@ -58,6 +59,7 @@ def catalogue_json(catalogue: Catalogue, tensors: Sequence[Tensor]) -> dict[str,
         "preset": catalogue.preset,
         "totals": asdict(catalogue.totals),
         "totals_without_embeddings": asdict(catalogue.body_totals),
+        **selection,
         "findings": [asdict(finding) for finding in catalogue.findings],
         "architecture": _plain(asdict(catalogue.architecture)),
         "metadata": _plain(catalogue.metadata),

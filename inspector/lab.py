@@ -14,6 +14,8 @@ __all__ = ["BATCHES", "LabReport", "Latency", "SchemeResult", "quantize", "strea
 BATCHES = (1, 16, 256)
 
 _SECONDS_PER_CONTENDER = 0.15
+_UNSTEADY = 1.5
+_BUSY = "The same float matmul took very different times during this run, so the machine was busy. Run it again."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +86,17 @@ def stream(
             report = replace(report, results=(*report.results, result), device=result.device)
         except InputError as error:
             report = replace(report, refused=(*report.refused, (name, str(error))))
+        if _BUSY not in report.notes and _unsteady(report.results):
+            report = replace(report, notes=(*report.notes, _BUSY))
         if len(report.refused) == len(names):
             raise InputError(" ".join(reason for _, reason in report.refused))
         yield report
+
+
+def _unsteady(results: Sequence[SchemeResult]) -> bool:
+    """Each scheme takes turns with the baseline, so the baseline's repeats show how far timings can be trusted."""
+    by_batch = zip(
+        *(result.latency for result in results if result.latency and result.device == results[0].device), strict=True
+    )
+    times = ([entry.baseline_ms for entry in entries] for entries in by_batch)
+    return any(max(own) > _UNSTEADY * min(own) for own in times)

@@ -43,4 +43,6 @@ def read_weights(
     catalogue: Catalogue, tensor: str, rows: slice | None = None, columns: slice | None = None
 ) -> np.ndarray:
     """Part of a tensor as a float32 matrix, `[out, in]`, with all axes but the last flattened into rows."""
+    if not all(span is None or isinstance(span, slice) for span in (rows, columns)):
+        raise TypeError("rows and columns are slices, such as slice(0, 8)")
     return weights.read(catalogue, catalogue.tensor(tensor), rows or slice(None), columns or slice(None))

@@ -106,6 +106,11 @@ class Tensor:
         return self.role in EMBEDDING_AND_HEAD_ROLES
 
     @property
+    def is_quantized(self) -> bool:
+        """Whether its stored values have been through a quantizer."""
+        return self.storage is not None and self.storage.quantized
+
+    @property
     def is_vector(self) -> bool:
         """Whether at most one axis is longer than 1."""
         return self.shape is not None and len(self.shape) - self.shape.count(1) < 2
@@ -120,8 +125,9 @@ class Tensor:
     @property
     def stacked_experts(self) -> int | None:
         """How many experts the first axis holds, if this is a stack of them."""
-        stacked = self.shape is not None and len(self.shape) == 3 and self.expert is None and "exps" in self.role
-        return self.shape[0] if stacked and self.shape else None
+        if self.shape is None or len(self.shape) != 3 or self.expert is not None:
+            return None
+        return self.shape[0] if "exps" in self.role or "experts" in self.role else None
 
     def places(self, expert: int = 0) -> list[Place]:
         """One place for a plain tensor and one per projection for a fused one. In a stack, those of `expert`."""
@@ -181,6 +187,12 @@ class Architecture:
     context: int | None = None
     window: PerLayer = None
     tied_head: bool | None = None
+
+    def rotary_heads(self, tensor: Tensor) -> int | None:
+        """For a Q or K projection, how many heads of two rotary halves its rows make."""
+        count = {"attn_q": self.heads, "attn_k": self.kv_heads}.get(tensor.role.removesuffix(".bias"))
+        heads = at_layer(count, tensor.layer) if tensor.tower == MAIN_TOWER else None
+        return heads if heads and tensor.shape and tensor.shape[0] % (2 * heads) == 0 else None
 
 
 def at_layer(value: PerLayer, layer: int | None) -> int | None:

@@ -1,10 +1,13 @@
 """Checks that hold for every container: the data is all there, and names are not repeated."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
 from parsers.catalogue import Finding, Level, Tensor
 from parsers.wording import byte_size, counted, listed
+
+_FIRST_PART = re.compile(r"[.-](part1of\d+|split-a+)$")  # of a file that was cut up for uploading
 
 
 def cut_off(file: str, size: int, tensors: Sequence[Tensor]) -> list[Finding]:
@@ -19,9 +22,10 @@ def cut_off(file: str, size: int, tensors: Sequence[Tensor]) -> list[Finding]:
     if not ends:
         return []
     first, last = min(ends)[1], max(ends)[0]
+    remedy = "Join its parts into one file." if _FIRST_PART.search(file) else "Download it again."
     message = (
         f"{file} is cut off: it ends {byte_size(last - size)} before its last tensor does, "
-        f"leaving {counted(len(ends), 'tensor')} incomplete from {first} on. Download it again."
+        f"leaving {counted(len(ends), 'tensor')} incomplete from {first} on. {remedy}"
     )
     return [Finding("error", message, first)]
 

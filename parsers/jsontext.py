@@ -9,7 +9,6 @@ from parsers.access.opener import OpenFile
 from parsers.errors import InputError
 from parsers.wording import byte_size
 
-
 _STRING = r""""(?:[^"\\]++|\\.)*+"?"""  # matched first and kept, so that nothing inside one is touched
 _REMARKS = re.compile(rf"({_STRING})|(?://|#|```)[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _TRAILING_COMMAS = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])", re.DOTALL)

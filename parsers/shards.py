@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from parsers.catalogue import Finding
 from parsers.errors import InputError, NotFoundError
@@ -16,7 +16,7 @@ class ShardSet:
     """What the names of one model's shards have in common."""
 
     stem: str
-    digits: int
+    digits: int = field(compare=False)  # unpadded numbers differ in width
     count: str
     ending: str
 

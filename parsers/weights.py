@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
-from parsers.catalogue import Catalogue, Storage, Tensor
+from parsers.access.sources import ByteSource
+from parsers.catalogue import Catalogue, Tensor
 from parsers.errors import InputError
 from parsers.gguf import decode as ggml
 from parsers.safetensors import decode as safetensors
@@ -33,20 +35,18 @@ def read(
 
     `undo_converter` restores the row order of the original checkpoint, so that two formats can be compared.
     """
-    if catalogue.locator is None or tensor.storage is None or tensor.shape is None or not tensor.parts:
-        raise InputError(f"{catalogue.name} holds no weights for {tensor.name}.")
+    stored = _StoredMatrix(catalogue, tensor)
     shape = tensor.shape or (1,)
     wanted_rows, wanted_columns = range(math.prod(shape[:-1]))[rows], range(shape[-1])[columns]
     if not wanted_rows or not wanted_columns:
         return np.empty((len(wanted_rows), len(wanted_columns)), np.float32)
-    stored = _StoredMatrix(catalogue, tensor, tensor.storage)
     row_numbers, column_numbers = _numbers(wanted_rows), _numbers(wanted_columns)
-    if undo_converter and (heads := tensor.storage.interleaved_heads):
+    if undo_converter and (heads := stored.storage.interleaved_heads):
         if len(shape) == 1:
             column_numbers = _interleaved(column_numbers, shape[0] // heads)
         else:
             row_numbers = _interleaved(row_numbers, shape[0] // heads)
-    if not tensor.storage.transposed:
+    if not stored.storage.transposed:
         return stored.gather(row_numbers, column_numbers)
 
     values = np.empty((len(row_numbers), len(column_numbers)), np.float32)
@@ -55,6 +55,11 @@ def read(
         own = matrices == matrix
         values[own] = stored.gather(matrix * shape[-1] + column_numbers, inside[own]).T
     return values
+
+
+def check_readable(catalogue: Catalogue, tensor: Tensor) -> None:
+    """Raises what `read` would, as far as the header tells. Touches no file."""
+    _StoredMatrix(catalogue, tensor)
 
 
 def _numbers(span: range) -> np.ndarray:
@@ -70,11 +75,13 @@ def _interleaved(rows: np.ndarray, head_size: int) -> np.ndarray:
 class _StoredMatrix:
     """A tensor's one part, as rows in the order and orientation of the file."""
 
-    def __init__(self, catalogue: Catalogue, tensor: Tensor, storage: Storage) -> None:
-        assert catalogue.locator
+    def __init__(self, catalogue: Catalogue, tensor: Tensor) -> None:
+        if catalogue.locator is None or tensor.storage is None or tensor.shape is None or not tensor.parts:
+            raise InputError(f"{catalogue.name} holds no weights for {tensor.name}.")
+        self.storage = tensor.storage
         self._locator = catalogue.locator
         self._part = tensor.parts[0]
-        self._block, self._block_bytes, self._decode = CODECS[storage.codec](tensor)
+        self._block, self._block_bytes, self._decode = CODECS[self.storage.codec](tensor)
         self._width = self._part.shape[-1] if self._part.shape else 1
         if tensor.basis != "exact" or self._part.bytes != self._bytes_of(math.prod(self._part.shape)):
             raise InputError(f"The bytes of {tensor.name} do not match its type and shape, so it cannot be decoded.")
@@ -83,7 +90,10 @@ class _StoredMatrix:
             raise InputError(
                 f"{self._part.file} ends {byte_size(missing)} before {tensor.name} does. Download it again."
             )
-        self._source = self._locator.folder.open(self._part.file)
+
+    @cached_property
+    def _source(self) -> ByteSource:
+        return self._locator.folder.open(self._part.file)
 
     def gather(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         values = np.empty((len(rows), len(columns)), np.float32)

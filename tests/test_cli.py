@@ -143,4 +143,5 @@ def test_bench_names_the_machine(run):
     document = json.loads(run("bench", *flags, "--json")[1])
     assert [(result["shape"], len(result["latency"])) for result in document["results"]] == [([256, 128], 1)]
     assert document["device"] in run("bench", *flags)[1]
-    assert run("bench", "--shape", "big")[0] == 2
+    assert "Not run at 8 × 100" in run("bench", *flags, "--shape", "8x100")[1]
+    assert run("bench", "--shape", "big")[0] == run("bench", *flags, "--backend", "reference")[0] == 2

@@ -29,7 +29,7 @@ _BITS: Stops = (
     (16, "#8791a5"),
     (32, "#bcc3cf"),
 )
-_SHADES = (0, 0.42, -0.3, 0.68, -0.52, 0.22, -0.16)  # towards white, or black
+_SHADES = (0, -0.22, 0.3, -0.4, 0.5, -0.11, 0.15)  # towards white, or black
 
 
 def of_bits(bits: float | None) -> str:

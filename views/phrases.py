@@ -7,6 +7,7 @@ from parsers.catalogue import MAIN_TOWER, Basis, Catalogue, Shape, Tensor, Total
 from parsers.wording import byte_size, counted, listed, shortened
 
 LATENCY_CAVEAT = "Latency is that of Quantscope's own kernel on this one matrix, not of a serving engine."
+PARENT_CAVEAT = "The metadata suggests that source. For a fine-tune it may be the parent, whose weights differ."
 WEIGHTS_KINDS = {"real": "real weights", "dequantized": "dequantized weights", "stand-in": "stand-in weights"}
 
 

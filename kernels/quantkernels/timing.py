@@ -50,10 +50,10 @@ def race(
     contenders: Sequence[Rotation], activations: torch.Tensor, seconds: float, least_rounds: int = 5
 ) -> list[Spread]:
     """Contenders take turns for about `seconds` each, so that a busy moment slows them all."""
-    turns = []
+    turns: list[Turn] = []
     for rotation in contenders:
         inputs = activations.to(rotation.device, rotation.copies[0].dtype)
-        turns.append((_gpu_turn if rotation.device.type == "cuda" else _cpu_turn)(rotation.copies, inputs))
+        turns.append((_GpuTurn if rotation.device.type == "cuda" else _cpu_turn)(rotation.copies, inputs))
     samples: list[list[float]] = [[] for _ in turns]
     deadline = time.perf_counter() + seconds * len(turns)
     rounds = 0
@@ -81,26 +81,28 @@ def _cpu_turn(copies: Sequence[Kernel], activations: torch.Tensor) -> Turn:
     return turn
 
 
-def _gpu_turn(copies: Sequence[Kernel], activations: torch.Tensor) -> Turn:
+class _GpuTurn:
     """Replays a CUDA graph of one pass over the copies, so that Python's launch time is not in the figure."""
-    calls = list(copies) * -(-_LEAST_GRAPH_CALLS // len(copies))
-    side = torch.cuda.Stream()
-    side.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side):  # compiling and cuBLAS's set-up must not happen during the capture
-        calls[0](activations)
-    torch.cuda.current_stream().wait_stream(side)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        for kernel in calls:
-            kernel(activations)
-    graph.replay()
 
-    def turn(_alive: torch.Tensor = activations) -> list[float]:  # the graph holds only the address of its input
+    def __init__(self, copies: Sequence[Kernel], activations: torch.Tensor) -> None:
+        # The graph holds only addresses, so the weights and the input are kept alive here.
+        self._calls = list(copies) * -(-_LEAST_GRAPH_CALLS // len(copies))
+        self._activations = activations
+        side = torch.cuda.Stream()
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):  # compiling and cuBLAS's set-up must not happen during the capture
+            copies[0](activations)
+        torch.cuda.current_stream().wait_stream(side)
+        self._graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(self._graph):
+            for kernel in self._calls:
+                kernel(activations)
+        self._graph.replay()
+
+    def __call__(self) -> list[float]:
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
         start.record()
-        graph.replay()
+        self._graph.replay()
         end.record()
         end.synchronize()
-        return [start.elapsed_time(end) / 1000 / len(calls)]
-
-    return turn
+        return [start.elapsed_time(end) / 1000 / len(self._calls)]

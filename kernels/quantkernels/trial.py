@@ -45,6 +45,8 @@ def run_trial(
         try:
             run = _run(backends.load(name), codes, original, restored, batches, seconds)
             break
+        except (MemoryError, torch.OutOfMemoryError):  # no fault of the kernel, so no reason to try another
+            raise BackendError(f"There is not enough memory to run {scheme.name} on this matrix and batch.") from None
         except Exception as error:  # compilers and drivers raise anything
             notes.append(f"The {name} backend failed: {str(error).strip()[-300:] or type(error).__name__}")
     else:

@@ -49,7 +49,18 @@ def with_retries(request: Callable[[], T], url: str) -> T:
     raise InputError(f"{fault}, in {len(RETRY_PAUSES) + 1} tries. Check the address and the network, or try later.")
 
 
-def refusal(response: httpx2.Response, address: str) -> InputError:
+def connected(make_client: Callable[[], httpx2.Client]) -> httpx2.Client:
+    """A client reads its proxy and certificates from the environment, and fails at once if they are unusable."""
+    try:
+        return make_client()
+    except (ImportError, OSError, ValueError, httpx2.InvalidURL) as error:
+        raise InputError(
+            f"The network settings cannot be used ({error}). Check ALL_PROXY, HTTPS_PROXY and SSL_CERT_FILE."
+        ) from None
+
+
+def refusal(response: httpx2.Response, url: str) -> InputError:
+    address = re.sub(r"(?<=//)[^/]*@", "", url, count=1)  # without a password
     status = f"{response.status_code} {response.reason_phrase}"
     if response.status_code in (404, 410):
         return NotFoundError(f"There is no file at {address} ({status}).")
@@ -158,7 +169,7 @@ class UrlFolder:
         url = self.address(name)
         return RemoteFile(
             url=url,
-            client=_client(),
+            client=connected(_client),
             headers={},
             explain=lambda response: refusal(response, url),
             fetch_limit=self.fetch_limit,

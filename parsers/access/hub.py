@@ -34,7 +34,7 @@ class HubFolder:
             raise NotFoundError(f"{self.repository} has no file {path}.")
         return http.RemoteFile(
             url=hf_hub_url(self.repository, path, revision=self.commit),
-            client=get_session(),
+            client=http.connected(get_session),
             headers=build_hf_headers(token=_token(self.policy), library_name="quantscope"),
             explain=lambda response: _refusal(response, self.repository, self.revision, self.policy),
             fetch_limit=self.policy.fetch_limit,
@@ -52,6 +52,7 @@ def locate(repository: str, revision: str | None, path: str, policy: Policy) -> 
     """The folder at `path`, or the folder and name of the file there."""
     if constants.is_offline_mode():
         raise InputError(f"HF_HUB_OFFLINE is set, so {repository} cannot be reached. Unset it, or open a local copy.")
+    http.connected(get_session)
     api = HfApi(token=_token(policy), library_name="quantscope")
     try:
         info = http.with_retries(
@@ -62,6 +63,10 @@ def locate(repository: str, revision: str | None, path: str, policy: Policy) -> 
         raise _refusal(error.response, repository, revision, policy) from None
     except HFValidationError:
         raise InputError(f"{repository} is not a repository name. Write hf:org/repo[@revision][/path].") from None
+    except UnicodeEncodeError:
+        raise InputError(
+            "Your Hub token holds characters that no token has. Check HF_TOKEN, or log in again."
+        ) from None
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{api.endpoint} did not answer as the Hub does. Is a proxy or a login in the way?") from None
     root = HubFolder(

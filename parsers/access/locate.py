@@ -22,7 +22,7 @@ _HUB_PAGE = re.compile(
     r"(?!(?:datasets|spaces|api)/)(?P<repository>[^/]+(?:/[^/]+)??)"
     r"(?:/(?:blob|raw|resolve|tree)/(?P<revision>refs/(?:pr|convert)/[^/]+|[^/]+)(?:/(?P<path>.*))?)?"
 )
-_BARE_REPOSITORY = re.compile(r"\w[\w-]*/\w[\w.-]*(?<!\.gguf)(?<!\.safetensors)(?<!\.json)(?<!\.bin)([@/].*)?")
+_BARE_REPOSITORY = re.compile(r"\w[\w-]*/\w[\w.-]*(?<!\.gguf)(?<!\.safetensors)(?<!\.json)(?<!\.bin)/?")
 
 
 def tidy(source: str) -> str:

@@ -12,7 +12,7 @@ _PLAIN = {"F16": "f2", "F32": "f4", "F64": "f8", "I8": "i1", "I16": "i2", "I32":
 
 # Where a block has 16-bit fields, which a big-endian file stores swapped. Every other field is bytes.
 _HALF_FIELDS = {
-    **dict.fromkeys(("BF16", "Q1_0", "Q4_0", "Q5_0", "Q8_0", "IQ4_NL"), (0,)),
+    **dict.fromkeys(("BF16", "Q1_0", "Q2_0", "Q4_0", "Q5_0", "Q8_0", "IQ4_NL"), (0,)),
     **dict.fromkeys(("Q4_1", "Q5_1", "Q8_1", "Q4_K", "Q5_K", "IQ4_XS"), (0, 2)),
     **dict.fromkeys(("MXFP4", "NVFP4"), ()),
     "Q2_K": (80, 82),
@@ -29,6 +29,12 @@ def _decode_q1_0(blocks: np.ndarray) -> np.ndarray:
     return signs * blocks[:, :2].view("<f2")
 
 
+def _decode_q2_0(blocks: np.ndarray) -> np.ndarray:
+    """18 bytes hold 64 weights: [scale: f16][64 codes of 2 bits, lowest first]. weight = scale × (code − 1)."""
+    codes = (blocks[:, 2:, None] >> np.array([0, 2, 4, 6], np.uint8)) & 3
+    return (codes.reshape(len(blocks), -1).astype(np.float32) - 1) * blocks[:, :2].view("<f2")
+
+
 def _decode_q8_1(blocks: np.ndarray) -> np.ndarray:
     """36 bytes hold 32 weights: [scale: f16][sum: f16][32 codes: i8]."""
     return blocks[:, 4:].view(np.int8) * blocks[:, :2].view("<f2").astype(np.float32)
@@ -39,7 +45,7 @@ def _decode_q8_k(blocks: np.ndarray) -> np.ndarray:
     return blocks[:, 4:260].view(np.int8) * blocks[:, :4].view("<f4")
 
 
-_OWN_DECODERS = {"Q1_0": _decode_q1_0, "Q8_1": _decode_q8_1, "Q8_K": _decode_q8_k}
+_OWN_DECODERS = {"Q1_0": _decode_q1_0, "Q2_0": _decode_q2_0, "Q8_1": _decode_q8_1, "Q8_K": _decode_q8_k}
 
 
 def decoder(tensor: Tensor) -> tuple[int, int, Callable[[bytes], np.ndarray]]:

@@ -48,7 +48,8 @@ class Header:
     metadata: dict[str, Any] = field(default_factory=dict)
     records: list[Record] = field(default_factory=list)
     alignment: int = _DEFAULT_ALIGNMENT
-    data_start: int | None = None  # None if the file ends inside its header
+    data_start: int | None = None  # None if the header stops short
+    stops_short: str | None = None  # how it does
 
 
 def read_header(file: OpenFile) -> Header:
@@ -58,18 +59,18 @@ def read_header(file: OpenFile) -> Header:
     walk = _Walk(file)
     try:
         walk.run()
-    except _EndOfFile:
-        if not walk.header.metadata and not walk.header.records:
-            count = walk.header.tensor_count
-            claim = f" that claims {count:,} tensors" if count else ""
-            raise InputError(
-                f"{file.name} is cut off: it ends after {byte_size(file.size)}, inside a header{claim}. "
-                "Download it again."
-            ) from None
+    except _StopsShort as stop:
+        header = walk.header
+        header.stops_short = f"{file.name} is cut off: {stop}."
+        if header.tensor_count:
+            header.stops_short += f" It claims {header.tensor_count:,} tensors, and lists {len(header.records):,}."
+        header.stops_short += " Download it again."
+        if not header.metadata and not header.records:
+            raise InputError(header.stops_short) from None
     return walk.header
 
 
-class _EndOfFile(Exception):
+class _StopsShort(Exception):
     pass
 
 
@@ -81,6 +82,7 @@ class _Walk:
         self._position = len(MAGIC)
         self._order = "<"
         self._length_code = "Q"
+        self._inside = "its header"  # for the message, should the file end here
 
     def run(self) -> None:
         header = self.header
@@ -89,8 +91,10 @@ class _Walk:
         if header.tensor_count > limits.TENSORS:
             raise self._damaged(f"it claims {header.tensor_count:,} tensors, and the limit is {limits.TENSORS:,}")
         for _ in range(self._count("metadata keys", least_bytes=9)):
-            key = self._string("a metadata key")
+            if not (key := self._string("a metadata key")):
+                raise self._zeros()
             header.metadata[key] = self._value(self._number("I"), shortened(key, 80), depth=0)
+            self._inside = "its header"
         header.alignment = header.metadata.get("general.alignment", _DEFAULT_ALIGNMENT)
         if type(header.alignment) is not int or header.alignment <= 0:
             raise self._damaged("general.alignment is not a positive whole number")
@@ -110,7 +114,8 @@ class _Walk:
         self.header.big_endian = self._order == ">"
 
     def _record(self) -> Record:
-        name = self._string("a tensor name")
+        if not (name := self._string("a tensor name")):
+            raise self._zeros()
         rank = self._number("I")
         if rank > _MOST_AXES:
             raise self._damaged(f"it claims {rank:,} dimensions for {shortened(name, 80)}")
@@ -133,6 +138,7 @@ class _Walk:
         code = self._length_code if kind in (_STRING, _ARRAY) else self._scalar_code(kind, key)
         item = struct.Struct(self._order + code)
         count = self._count(f"items in {key}", least_bytes=item.size)
+        self._inside = f"the {count:,} items that it claims for {key}"
         if kind == _ARRAY:
             return [self._array(key, depth + 1) for _ in range(count)]
         start = self._position
@@ -192,13 +198,20 @@ class _Walk:
             if end > limits.GGUF_HEADER_BYTES:
                 raise self._damaged(f"its header runs past the limit of {byte_size(limits.GGUF_HEADER_BYTES)}")
             if end > self._file.size:
-                raise _EndOfFile
+                raise self._ended()
             # Doubling keeps the requests few, and what is fetched within twice the header.
             self._file.prefix(max(end, 2 * len(self._data), _LEAST_FETCH))
             if end > len(self._data):
-                raise _EndOfFile
+                raise self._ended()
         self._position = end
         return start
+
+    def _ended(self) -> _StopsShort:
+        return _StopsShort(f"it ends after {byte_size(self._file.size)}, inside {self._inside}")
+
+    def _zeros(self) -> _StopsShort:
+        """No key or tensor is nameless, but a download that reserved its space and stopped reads as if they were."""
+        return _StopsShort(f"its header turns to zeros within {byte_size(self._position)}")
 
     def _damaged(self, cause: str) -> InputError:
         return InputError(f"{self._file.name} is a damaged GGUF file: {cause}.")

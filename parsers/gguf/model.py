@@ -5,13 +5,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from parsers.catalogue import MAIN_TOWER, Architecture, Catalogue, at_layer
+from parsers.catalogue import Architecture, Catalogue
 from parsers.gguf import presets
 from parsers.metadata import count_at, per_layer_at, text_at
 from parsers.naming.places import assign_places
 
 # llama.cpp's converter reorders the rows of Q and K for these, to put each rotary pair side by side.
-_INTERLEAVED = frozenset({"llama", "granite", "granitemoe", "olmo", "deci", "minicpm", "smollm3", "arctic", "deepseek"})
+# fmt: off
+_INTERLEAVED = frozenset({
+    "llama", "arcee", "arctic", "baichuan", "deci", "deepseek", "granite", "granitehybrid", "granitemoe", "internlm2",
+    "minicpm", "mistral3", "olmo", "smollm3", "xverse",
+})
+# fmt: on
 _ORIGIN_KEYS = (
     "general.source.huggingface.repository",
     "general.source.repo_url",
@@ -68,14 +73,6 @@ def _original(metadata: Mapping[str, Any]) -> str | None:
 
 
 def _mark_interleaved(catalogue: Catalogue) -> None:
-    head_counts = {"attn_q": catalogue.architecture.heads, "attn_k": catalogue.architecture.kv_heads}
     for tensor in catalogue.tensors:
-        heads = at_layer(head_counts.get(tensor.role.removesuffix(".bias")), tensor.layer)
-        if (
-            heads
-            and tensor.tower == MAIN_TOWER
-            and tensor.storage
-            and tensor.shape
-            and not tensor.shape[0] % (2 * heads)
-        ):
+        if tensor.storage and (heads := catalogue.architecture.rotary_heads(tensor)):
             tensor.storage = replace(tensor.storage, interleaved_heads=heads)

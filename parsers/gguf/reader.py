@@ -11,7 +11,6 @@ from parsers.gguf.model import describe
 from parsers.gguf.sizing import sized_tensors
 from parsers.metadata import count_at
 from parsers.shards import ShardSet, unread_shards
-from parsers.wording import byte_size
 
 
 def matches(head: bytes) -> bool:
@@ -29,9 +28,9 @@ def read(file: OpenFile, opener: Opener) -> Catalogue:
         catalogue.tensors += tensors
         catalogue.findings += findings
         catalogue.metadata |= {key: value for key, value in header.metadata.items() if key not in catalogue.metadata}
-        if header.data_start is None:
+        if header.stops_short:
             catalogue.complete = False
-            catalogue.findings.append(_cut_inside_header(header))
+            catalogue.findings.append(Finding("error", header.stops_short))
     catalogue.findings += integrity.repeated_names(catalogue.tensors)
     promised = count_at(catalogue.metadata, "split.tensors.count")
     if catalogue.complete and len(headers) > 1 and promised not in (None, len(catalogue.tensors)):
@@ -76,11 +75,3 @@ def _all_shards(given: Header, opener: Opener, catalogue: Catalogue) -> list[Hea
     catalogue.complete = len(headers) == count
     catalogue.findings += unread_shards(names, results)
     return headers
-
-
-def _cut_inside_header(header: Header) -> Finding:
-    return Finding(
-        "error",
-        f"{header.file} is cut off: it ends after {byte_size(header.file_size)}, inside its header, with "
-        f"{len(header.records):,} of the {header.tensor_count:,} tensors that it claims listed. Download it again.",
-    )

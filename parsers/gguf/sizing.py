@@ -1,5 +1,6 @@
 """Turns one file's tensor records into tensors, trusting a type's size only where the offsets agree with it."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
@@ -11,6 +12,7 @@ from parsers.gguf.header import Header, Record
 from parsers.gguf.types import GgmlType, meanings
 from parsers.wording import counted
 
+_SAME_RATE = 0.95  # a scale per row makes a type's bytes per weight vary a little
 _LAST_SETTLED_ID = 30  # up to here, llama.cpp and its forks agree on what an id means
 
 
@@ -32,6 +34,9 @@ def sized_tensors(header: Header) -> tuple[list[Tensor], list[Finding]]:
     for position, slot in enumerate(slots):
         by_id[slot.record.type_id].append(position)
     kinds = {type_id: _identify(type_id, [slots[i] for i in positions], header) for type_id, positions in by_id.items()}
+    for type_id, positions in by_id.items():
+        if kinds[type_id] is None and header.data_start is not None:
+            _extend_last(slots, positions, header.alignment)
     tensors = [_tensor(slot, kinds[slot.record.type_id], header) for slot in slots]
 
     findings = []
@@ -71,12 +76,31 @@ def _identify(type_id: int, slots: Sequence[_Slot], header: Header) -> GgmlType 
     return None if contradicted and type_id > _LAST_SETTLED_ID else best
 
 
+def _extend_last(slots: list[_Slot], positions: Sequence[int], alignment: int) -> None:
+    """The end of the file sizes the last tensor of an unknown type, unless the others of that type show it cut."""
+    others = [(slot.room, math.prod(slot.record.shape)) for i in positions if (slot := slots[i]).room and not slot.last]
+    if not others:
+        return
+    room, elements = max(others, key=lambda other: other[1])  # the least affected by padding
+    for position in positions:
+        slot = slots[position]
+        scale = math.prod(slot.record.shape) / elements
+        if slot.last and (slot.room or 0) < _SAME_RATE * (room - alignment) * scale:
+            slots[position] = slot._replace(room=math.ceil(room * scale))
+
+
+def _size(slot: _Slot, kind: GgmlType | None) -> tuple[int | None, Basis]:
+    if 0 in slot.record.shape:
+        return 0, "exact"
+    size = kind.size(slot.record.shape) if kind else None
+    if size is not None and (slot.last or size <= (slot.room or 0)):
+        return size, "exact"
+    return slot.room, "unknown" if slot.room is None else "estimated"
+
+
 def _tensor(slot: _Slot, kind: GgmlType | None, header: Header) -> Tensor:
     record = slot.record
-    size = kind.size(record.shape) if kind else 0 if 0 in record.shape else None
-    basis: Basis = "exact"
-    if size is None or (slot.room is not None and not slot.last and slot.room < size):
-        size, basis = slot.room, "unknown" if slot.room is None else "estimated"
+    size, basis = _size(slot, kind)
     type_name = kind.name if kind else f"unknown-{record.type_id}"
     parts: tuple[Part, ...] = ()
     if header.data_start is not None:

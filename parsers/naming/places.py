@@ -28,7 +28,7 @@ def assign_places(catalogue: Catalogue) -> None:
         else:
             outside.append(tensor)
 
-    towers = name_towers(stacks)
+    towers = name_towers(sorted(stacks, key=lambda stack: (-sum(map(len, stacks[stack].values())), stack)))
     for stack, spellings in stacks.items():
         meanings = _gguf_meanings if _is_gguf(stack) else partial(roles.layer_meanings, stack)
         _assign(spellings, towers[stack], meanings, in_layer=True)

@@ -40,6 +40,10 @@ _GGUF_TOWERS = {
 # Common names that the gguf package lacks, or maps to a role that would hide a fusion.
 _MORE_LAYER_NAMES = {
     "mlp.gate_up_proj": "ffn_gate_up",
+    "feed_forward.experts.gate_up_proj": "ffn_gate_up_exps",
+    "block_sparse_moe.input_linear": "ffn_gate_up_exps",
+    "mixer.experts.up_proj": "ffn_up_exps",
+    "mixer.experts.down_proj": "ffn_down_exps",
     "mlp.switch_mlp.gate_proj": "ffn_gate_exps",
     "mlp.switch_mlp.up_proj": "ffn_up_exps",
     "mlp.switch_mlp.down_proj": "ffn_down_exps",
@@ -83,6 +87,8 @@ def layer_meanings(stack: str, words: str) -> list[str]:
 
 def outer_meanings(words: str) -> list[str]:
     """The roles that a name outside the layers may have, likeliest first."""
+    if words.endswith(".lm_head"):
+        return ["output"]
     return [_MORE_OUTER_NAMES[words]] if words in _MORE_OUTER_NAMES else _ranked(_names().outer.get(words, ()))
 
 

@@ -1,8 +1,7 @@
 """Names a model's towers. A *stack* is the words before a layer number, such as `model.layers`."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 
 from parsers.catalogue import MAIN_TOWER
 
@@ -16,30 +15,36 @@ _KINDS = (
 )
 
 
-def name_towers(stacks: Collection[str]) -> dict[str, str]:
-    """A distinct tower for each stack: a common name where one applies, and otherwise its own words."""
+def name_towers(stacks: Sequence[str]) -> dict[str, str]:
+    """A distinct tower for each stack: a common name where one applies, and otherwise its own words.
+
+    Where stacks compete for a name the first gets it, so give the largest first.
+    """
     kinds = {stack: _kind(stack) or _own_words(stack) or MAIN_TOWER for stack in stacks}
     # BERT's only stack is called an encoder, and OPT's a decoder.
     lone = [stack for stack, kind in kinds.items() if kind not in ("vision", "audio")]
     if len(lone) == 1 and not lone[0].endswith(".blk"):
         kinds[lone[0]] = MAIN_TOWER
-    # Where stacks compete for a name, one that is called nothing else keeps it.
-    claims = Counter(kinds.values())
-    names = {stack: kind if claims[kind] == 1 else _own_words(stack) or kind for stack, kind in kinds.items()}
-    claims = Counter(names.values())
-    return {stack: name if claims[name] == 1 else stack for stack, name in names.items()}
+    owners: dict[str, str] = {}
+    for stack, kind in kinds.items():
+        name = next(name for name in (kind, _own_words(stack), stack, f"{stack}.") if name and name not in owners)
+        owners[name] = stack
+    return {stack: name for name, stack in owners.items()}
 
 
 def tower_outside(name: str, towers: Mapping[str, str]) -> tuple[str, str]:
     """The tower of a tensor outside the layers, and its name without the words that only say which tower."""
-    words = name.split(".")
+    words, kind = name.split("."), _kind(name)
     shared = {tower: _shared_words(words, stack.split(".")) for stack, tower in towers.items()}
-    taken = max(shared.values(), default=0)
-    nearest = [tower for tower, count in shared.items() if count == taken]
-    if taken and len(nearest) == 1:
+    most = max(shared.values(), default=0)
+    nearest = [tower for tower, count in shared.items() if count == most]
+    if most and len(nearest) == 1:
         tower = nearest[0]
+    elif kind in shared:
+        tower = kind
     else:
-        tower, taken = kind if (kind := _kind(name)) in shared else MAIN_TOWER, 0
+        tower = MAIN_TOWER
+    taken = shared.get(tower, 0)
     while taken < len(words) - 1 and words[taken] in ("model", "transformer"):
         taken += 1
     return tower, ".".join(words[taken:])

@@ -14,7 +14,7 @@ from parsers.access.opener import OpenFile
 from parsers.catalogue import Finding, Part, Storage, Tensor
 from parsers.errors import InputError
 from parsers.metadata import decode_text
-from parsers.wording import byte_size, listed, shortened
+from parsers.wording import byte_size, counted, listed, shortened
 
 BITS = {
     "F4": 4,
@@ -85,6 +85,8 @@ def read_header(file: OpenFile) -> Header:
     header.findings += _layout_faults(header.tensors)
     if data_start <= file.size:
         header.findings += integrity.cut_off(file.name, file.size, header.tensors)
+    if header.complete:
+        header.findings += _unaccounted(header.tensors, text, file, data_start)
     return header
 
 
@@ -116,6 +118,16 @@ def _tensor(name: str, entry: Any, file: str, data_start: int) -> Tensor | None:
         parts=(Part(name=name, file=file, offset=data_start + begin, bytes=size, dtype=dtype, shape=shape),),
         storage=_FLOAT if dtype in ("F16", "BF16", "F32", "F64") else _NARROW,
     )
+
+
+def _unaccounted(tensors: list[Tensor], text: str, file: OpenFile, data_start: int) -> list[Finding]:
+    if (hidden := text.count('"data_offsets"') - len(tensors)) > 0:  # JSON keeps only the last of a repeated key
+        return [Finding("error", f"{file.name} repeats a tensor's name, which hides {counted(hidden, 'tensor')}.")]
+    end = max((tensor.parts[0].offset + (tensor.bytes or 0) for tensor in tensors), default=data_start)
+    if file.size > end:
+        extra = byte_size(file.size - end)
+        return [Finding("warning", f"{file.name} has {extra} after its last tensor, which safetensors forbids.")]
+    return []
 
 
 def _layout_faults(tensors: list[Tensor]) -> list[Finding]:

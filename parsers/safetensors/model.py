@@ -7,17 +7,19 @@ from typing import Any
 
 from parsers import jsontext
 from parsers.access.opener import Opener, OpenFile
-from parsers.catalogue import Architecture, Catalogue, Finding, Tensor
+from parsers.catalogue import Architecture, Catalogue, Finding, Tensor, Totals
 from parsers.errors import InputError, NotFoundError
 from parsers.metadata import count_at, per_layer_at, text_at
 from parsers.naming.places import assign_places
+from parsers.wording import counted, magnitude
 
 _GENERATES = re.compile("CausalLM|LMHead|ConditionalGeneration")
+_MASK = re.compile(r"\.(attn|attention)\.bias$")
 _CONV1D = re.compile(r"\.(c_attn|q_attn|c_proj|c_fc)\.weight$")
 _TRANSPOSED_STACKS = ("gpt_oss", "llama4", "qwen3_vl_moe")
 _STACK = re.compile(r"\.experts\.(gate_up_proj|down_proj)$")
 _COMPANION = re.compile(
-    r"[._](qweight|qzeros|q_weight|weight_packed|weight_scale|weight_scale_inv|scales|absmax|SCB|trellis|W_q)$"
+    r"[._](qweight|qzeros|q_weight|weight_packed|weight_scale|weight_scale_inv|scale_weight|scales|absmax|SCB|trellis|W_q)$"
 )
 
 
@@ -34,6 +36,7 @@ def describe(catalogue: Catalogue, file: OpenFile, opener: Opener) -> None:
     catalogue.architecture = _architecture(config)
     _restore_orientation(catalogue)
     _mark_packed(catalogue)
+    _note_masks(catalogue)
     assign_places(catalogue)
     _infer_tied_head(catalogue, config)
 
@@ -97,18 +100,34 @@ def _is_conv1d_qkv(tensor: Tensor) -> bool:
 
 def _mark_packed(catalogue: Catalogue) -> None:
     """Codes and scales are listed as they are stored, so say that the counts are not the model's."""
-    companions = {tensor.name for tensor in catalogue.tensors if _COMPANION.search(tensor.name)}
-    narrow = [tensor for tensor in catalogue.tensors if tensor.storage and tensor.storage.quantized]
+    companions = [tensor for tensor in catalogue.tensors if _COMPANION.search(tensor.name)]
+    narrow = [tensor for tensor in catalogue.tensors if tensor.is_quantized]
     declared = any(key.startswith("config.") and "quantization" in key for key in catalogue.metadata)
-    packed = bool(narrow) and (declared or bool(companions))
-    for tensor in catalogue.tensors:
-        codes = tensor.storage and tensor.storage.quantized and (packed or not tensor.type.startswith("F"))
-        if tensor.storage and (codes or (packed and tensor.name in companions)):
-            caveat = "it is one part of a quantized weight" if packed else f"it holds {tensor.type} values, not floats"
-            tensor.storage = replace(tensor.storage, caveat=caveat)
-    if packed:
+    if narrow and (declared or companions):
+        _set_caveat([*narrow, *companions], "it is one part of a quantized weight")
         message = (
             "This checkpoint is quantized, and its codes, scales and zeros are listed as separate tensors. The size "
             "is exact, but parameters and BPW count stored elements, not the model's weights."
         )
         catalogue.findings.append(Finding("warning", message, narrow[0].name))
+    else:
+        _set_caveat([tensor for tensor in narrow if not tensor.type.startswith("F")], "its values are not floats")
+
+
+def _note_masks(catalogue: Catalogue) -> None:
+    """GPT-2 and its relatives saved each layer's causal mask as `attn.bias`."""
+    masks = [tensor for tensor in catalogue.tensors if _MASK.search(tensor.name) and len(tensor.shape or ()) == 4]
+    if masks:
+        _set_caveat(masks, "it is an attention mask")
+        own = Totals.of(masks).parameters or 0
+        rest = (Totals.of(catalogue.tensors).parameters or 0) - own
+        message = (
+            f"The count includes {counted(len(masks), 'stored attention mask')}, {magnitude(own)} elements that are "
+            f"not weights. Without them the model has {magnitude(rest)} parameters."
+        )
+        catalogue.findings.append(Finding("info", message, masks[0].name))
+
+
+def _set_caveat(tensors: list[Tensor], caveat: str) -> None:
+    for tensor in tensors:
+        tensor.storage = tensor.storage and replace(tensor.storage, caveat=caveat)

@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from parsers import integrity
 from parsers.access.opener import Opener, OpenFile
@@ -28,12 +29,25 @@ def read(file: OpenFile, opener: Opener) -> Catalogue:
         index_file = opener.open(f"{shards.stem}{shards.ending}.index.json")
         if file.name in index.shard_names(index_file):
             return read_index(index_file, opener)
-    names = shards.names()
-    with suppress(InputError):  # a few publishers count from zero
-        names.insert(0, opener.open(shards.names(first=0)[0]).name)
+    names = _numbered_names(shards, opener)
     if file.name not in names:
         names.append(file.name)
     return _merge(names, opener.read_each(names, read_header), file, opener)
+
+
+def _numbered_names(shards: ShardSet, opener: Opener) -> list[str]:
+    """Without an index. Some publishers do not pad the numbers, and some count from zero, to N or to N − 1."""
+
+    def exists(name: str) -> bool:
+        with suppress(InputError):
+            return bool(opener.open(name))
+        return False
+
+    unpadded = replace(shards, digits=1)
+    zeroth, *names = (unpadded if any(map(exists, unpadded.names()[:1])) else shards).names(first=0)
+    if not exists(zeroth):
+        return names
+    return [zeroth, *names[:-1], *filter(exists, names[-1:])]
 
 
 def read_index(file: OpenFile, opener: Opener) -> Catalogue:

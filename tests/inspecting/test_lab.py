@@ -3,12 +3,14 @@ from functools import partial
 import gguf
 import numpy as np
 import pytest
+import torch
 from safetensors.numpy import save_file
 
 import inspector
 from inspector import InputError, matrix, open_model, read_weights
+from quantkernels.timing import Spread
 from tests.support import models
-from tests.support.files import floats, gaussian, gguf_bytes
+from tests.support.files import Stored, floats, gaussian, gguf_bytes
 
 quantize = partial(inspector.quantize, batches=[])
 
@@ -39,6 +41,48 @@ def test_original_is_aligned_with_the_converted_tensor(tiny, tiny_gguf, role):
     report = quantize(open_model(tiny_gguf), f"blk.2.{role}", ["Q4_0"], original=open_model(tiny))
     assert report.weights == "real"
     assert 0.03 < report.stored_error < 0.05
+
+
+def test_reordered_rows_of_an_architecture_that_we_do_not_list(tiny, tiny_gguf, opened):
+    catalogue = opened(tiny_gguf.read_bytes().replace(b"llama", b"novel"))
+    assert quantize(catalogue, "blk.2.attn_k", ["Q4_0"], original=open_model(tiny)).stored_error < 0.05
+
+
+def test_original_serves_a_trimmed_vocabulary_and_a_type_that_is_not_decoded(opened):
+    values = gaussian(128, 32)
+    original = opened(gguf_bytes([floats("token_embd.weight", values)]), "original")
+    trimmed = opened(gguf_bytes([floats("token_embd.weight", values[:120])]), "trimmed")
+    report = quantize(trimmed, "token_embd", ["Q4_0"], original=original)
+    assert (report.matrix_shape, report.stored_error) == ((120, 32), 0)
+    fork = opened(gguf_bytes([Stored("token_embd.weight", (128, 32), 133, bytes(128 * 26))]), "fork")
+    assert "stored as Q6_0" in matrix.obstacle(fork, fork.tensors[0])
+    report = quantize(fork, "token_embd", ["Q4_0"], original=original)
+    assert (report.weights, report.stored_error, report.results[0].weight_error) == ("real", None, q4_0_error(values))
+
+
+def test_unsteady_baseline_is_pointed_out(tiny_gguf, monkeypatch):
+    times = iter([1.0, 1.1, 1.0, 3.0])
+
+    def race(*_):
+        return [Spread(1, 1, 1), Spread(0, next(times), 9)]
+
+    monkeypatch.setattr("quantkernels.timing.race", race)
+    monkeypatch.setattr("quantkernels.baseline._fastest_form", lambda *_: (torch.float32, False))
+    reports = [quantize(open_model(tiny_gguf), "blk.0.ffn_up", ["Q4_0", "Q8_0"], batches=[1]) for _ in range(2)]
+    assert [any("machine was busy" in note for note in report.notes) for report in reports] == [False, True]
+
+
+def test_fork_is_refused_instead_of_hanging(tiny_gguf, monkeypatch):
+    run = partial(quantize, open_model(tiny_gguf), "blk.0.ffn_up", ["Q4_0"])
+    run()
+    monkeypatch.setattr("os.getpid", lambda: -1)
+    with pytest.raises(RuntimeError, match="spawn"):
+        run()
+
+
+def test_row_number_in_place_of_a_slice_is_refused(tiny_gguf):
+    with pytest.raises(TypeError, match="slices"):
+        read_weights(open_model(tiny_gguf), "blk.0.ffn_up", 0)
 
 
 def test_original_that_is_another_model_is_called_that(tiny_gguf, tmp_path):

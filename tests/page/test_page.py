@@ -40,6 +40,7 @@ def point_at(page, role, layer):
     across, down = column.bounding_box(), row.bounding_box()
     position = across["x"] + across["width"] / 2, down["y"] + down["height"] / 2
     page.mouse.move(*position, steps=3)
+    page.wait_for_timeout(200)  # a click goes to the hovered cell, which Plotly updates every 50 ms
     expect(page.locator("#map .hovertext")).to_be_visible()
     return position
 
@@ -79,9 +80,14 @@ def test_open_click_a_cell_run_the_lab_and_read_the_result(page, app, tiny_gguf)
 
 def test_attach_the_float_original(page, app, tiny, tiny_gguf):
     visit(page, app, tiny_gguf, tab="lab", tensor="blk.1.attn_q.weight")
+    page.get_by_label("Float original").fill(str(tiny_gguf))
+    page.get_by_role("button", name="Attach").click()
+    expect(page.locator("#advice")).to_contain_text("not a float original")
     page.get_by_label("Float original").fill(str(tiny))
     page.get_by_role("button", name="Attach").click()
     expect(page.locator("#advice")).to_contain_text("will come from the float original")
+    expect(page).to_have_url(re.compile("original="))
+    page.reload()
     run_lab(page)
     expect(page.locator(".results .badge")).to_have_text("real weights")
     expect(page.locator(".results")).to_contain_text(re.compile(r"The stored Q5_0 tensor is 4\.\d\d% away"))
@@ -90,8 +96,11 @@ def test_attach_the_float_original(page, app, tiny, tiny_gguf):
 def test_lab_can_be_stopped_and_run_again(page, app):
     visit(page, app, "example:synthetic", tab="lab", tensor="blk.0.attn_k.weight")
     page.get_by_role("button", name="Run", exact=True).click()
+    expect(page.locator("#status")).to_contain_text("Running")
     page.get_by_role("button", name="Stop").click()
     expect(page.locator("#status")).to_have_text("Stopped.")
+    page.wait_for_timeout(5000)  # the step that was running ends, and must not bring its status back
+    assert page.locator("#status").inner_text() == "Stopped."
     run_lab(page)
     expect(page.locator(".results .badge")).to_have_text("stand-in weights")
 
@@ -105,24 +114,24 @@ def test_synthetic_example_is_labelled_and_can_be_recoloured(page, app):
         expect(page.locator(".qs .legend")).to_contain_text(entry)
     page.locator(".outside button", has_text="token_embd").click()
     expect(selected(page)).to_have_text("token_embd.weight")
-    expect(page.locator("#roles .plot")).to_have_attribute("clip-path", re.compile(r"^url\(#"))  # not a stale address
+    expect(page.locator("#roles .overplot .xy")).to_have_attribute("clip-path", re.compile(r"^url\(#"))  # not a stale address
     assert page.evaluate("document.documentElement.scrollWidth") <= 1280
 
 
 def test_table_search_filter_sort_page_and_export(page, app):
     visit(page, app, "example:synthetic", tab="tensors")
-    names, footer = page.locator(".tensors td.name"), page.locator(".tensors footer")
+    names, bar = page.locator(".tensors td.name"), page.locator(".tensors header")
     page.get_by_label("Search tensors").press_sequentially("attn_v")
-    expect(footer).to_contain_text("28 tensors")
+    expect(bar).to_contain_text("28 tensors")
     page.get_by_role("button", name="Next page").click()
     expect(names).to_have_count(8)
     page.get_by_label("Types").click()
     page.get_by_role("option", name="Q8_0").click()
     page.keyboard.press("Escape")
-    expect(footer).to_contain_text("13 tensors")
+    expect(bar).to_contain_text("13 tensors")
     page.get_by_label("Search tensors").click()
     for order in ("ascending", "descending"):
-        page.get_by_role("button", name="Layer").click()
+        page.locator("th button", has_text="Tensor").click()
         expect(page.locator(f"th[aria-sort={order}]")).to_be_visible()
     expect(names.first).to_have_text("blk.27.attn_v.weight")
 
@@ -165,11 +174,34 @@ def test_metadata_is_folded_and_searchable(page, app, tiny_gguf):
 def test_folder_offers_its_models_and_back_returns(page, app, tiny_gguf):
     visit(page, app, "example:synthetic")
     type_source(page, tiny_gguf.parent)
-    page.locator(".choices button", has_text="tiny.gguf").click()
+    page.locator(".choices .scroll button", has_text="tiny.gguf").click()
     expect(page.locator(".headline h1")).to_have_text("tiny.gguf")
     expect(page).to_have_url(re.compile("tiny.gguf"))
+    expect(page.get_by_label("Models in the same folder").get_by_role("button")).to_have_count(2)
     page.go_back()
     expect(page.locator(".headline h1")).to_contain_text("Synthetic")
+
+
+def test_slow_source_can_be_cancelled_or_overtaken(page, app, tiny_gguf, server):
+    server.faults, server.stall_seconds = ["stall"] * 20, 10
+    page.goto(app)
+    type_source(page, f"{server.url}/slow.gguf")
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.locator("#notice")).to_be_hidden()
+    type_source(page, f"{server.url}/slow.gguf")
+    expect(page.locator("#notice")).to_contain_text("Reading")
+    type_source(page, tiny_gguf)
+    expect(page.locator(".headline h1")).to_have_text("tiny.gguf")
+    assert len(server.requests) < 8  # it has not waited for all the retries
+    page.wait_for_timeout(1000)
+    assert page.locator("#notice").is_hidden()
+
+
+def test_cut_off_file_is_marked_on_every_tab(page, app, tiny_gguf, tmp_path):
+    (tmp_path / "cut.gguf").write_bytes(tiny_gguf.read_bytes()[:100_000])
+    visit(page, app, tmp_path / "cut.gguf", tab="lab", tensor="blk.3.ffn_up.weight")
+    expect(page.locator(".headline .badge")).to_have_text("damaged")
+    expect(page.locator("#advice")).to_contain_text("Download it again")
 
 
 def test_file_chooser(page, app, tiny):
@@ -182,7 +214,9 @@ def test_file_chooser(page, app, tiny):
 
 def test_bad_source_loses_neither_the_text_nor_the_model(page, app, tiny_gguf, tmp_path):
     visit(page, app, tiny_gguf)
+    page.locator("#depth").scroll_into_view_if_needed()
     type_source(page, tmp_path / "typo.gguf")
+    expect(page.get_by_role("alert")).to_be_in_viewport()
     expect(page.get_by_role("alert")).to_contain_text("no file or folder")
     expect(page.locator("#source input")).to_have_value(str(tmp_path / "typo.gguf"))
     expect(page.locator(".headline h1")).to_have_text("tiny.gguf")

@@ -62,7 +62,6 @@ def test_unknown_type_past_the_end_of_a_cut_file_has_no_size(opened):
         (145, 16 * (2 * 70 + 2), "IQ2_KS"),
         (36, 16 * 512 // 4 + 32, "I2_S"),
         (36, 16 * 16 * 18, "IQ4_NL_4_4"),
-        (42, 16 * 8 * 18, "Q2_0"),
     ],
 )
 def test_fork_types_with_their_extra_scales(opened, type_id, size, name):
@@ -71,6 +70,18 @@ def test_fork_types_with_their_extra_scales(opened, type_id, size, name):
     assert (tensor.type, tensor.bytes, tensor.basis, catalogue.findings) == (name, size, "exact", [])
     with pytest.raises(InputError, match=f"stored as {name}"):
         read_weights(catalogue, "w")
+
+
+def test_cut_in_the_last_tensor_of_an_unknown_type_shows_from_the_others(opened):
+    catalogue = opened(gguf_bytes([Stored(name, (64, 256), 77, bytes(8192)) for name in "abc"])[:-6000])
+    assert [tensor.bpw for tensor in catalogue.tensors] == [4, 4, 4]
+    assert "ends 6.00 kB before" in messages(catalogue, "error")[0]
+
+
+def test_q2_0(opened):
+    block = np.float16(0.5).tobytes() + bytes([0b11_10_01_00] * 15 + [0b00_00_00_11])
+    values = read_weights(opened(gguf_bytes([Stored("w", (1, 64), 42, block)])), "w")
+    assert values.tolist() == [[-0.5, 0, 0.5, 1] * 15 + [1, -0.5, -0.5, -0.5]]
 
 
 def test_reused_id_is_not_trusted_against_the_offsets(opened):

@@ -45,6 +45,8 @@ def test_one_model_has_the_same_places_in_both_formats(tiny, tiny_gguf):
         ("vision_tower.vision_model.encoder.layers.2.self_attn.out_proj.weight", ("vision", 2, "attn_output", None)),
         ("odd.5.thing.never_seen.weight", ("main", 5, "thing.never_seen", None)),
         ("classifier.1.weight", ("main", None, "classifier.1", None)),
+        ("model.layers.3.feed_forward.experts.gate_up_proj", ("main", 3, "ffn_gate_up_exps", None)),
+        ("thinker.lm_head.weight", ("main", None, "output", None)),
         ("lm_head.weight", ("main", None, "output", None)),
     ],
 )
@@ -64,14 +66,18 @@ def test_towers_stay_apart_and_keep_their_own_tensors():
         "llm.model.embed_tokens.weight",
         "audio_encoder.encoders.0.self_attn.q_proj.weight",
         "audio_encoder.tp_encoders.0.self_attn.q_proj.weight",
+        "visual.aside_list.0.mix.weight",
         "visual.blocks.0.attn.qkv.weight",
+        "visual.blocks.1.attn.qkv.weight",
         "visual.merger.norm.weight",
     ) == [
         ("main", 0, "attn_q", None),
         ("main", None, "token_embd", None),
-        ("audio_encoder.encoders", 0, "attn_q", None),
+        ("audio", 0, "attn_q", None),
         ("audio_encoder.tp_encoders", 0, "attn_q", None),
+        ("visual.aside_list", 0, "mix", None),
         ("vision", 0, "attn_qkv", None),
+        ("vision", 1, "attn_qkv", None),
         ("vision", None, "merger.norm", None),
     ]
 

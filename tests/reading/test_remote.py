@@ -70,6 +70,18 @@ def test_server_that_ignores_or_shortens_ranges(server, habit):
     np.testing.assert_array_equal(read_weights(open_model(f"{server.url}/m"), "w", slice(9, 14)), W[9:14])
 
 
+def test_password_stays_out_of_the_message(server):
+    with pytest.raises(InputError, match=f"no file at {server.url}/m "):
+        open_model(f"{server.url}/m".replace("//", "//me:secret@"))
+
+
+def test_unusable_network_settings(server, monkeypatch, tmp_path):
+    monkeypatch.setattr(http, "_client", http._client.__wrapped__)
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "absent.pem"))
+    with pytest.raises(InputError, match="network settings"):
+        open_model(f"{server.url}/m")
+
+
 def test_empty_remote_file(server):
     server.files["m"] = b""
     with pytest.raises(InputError, match="is empty"):

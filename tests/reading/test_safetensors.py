@@ -145,6 +145,33 @@ def test_index_and_config_as_people_edit_them(sharded, edit):
     assert (catalogue.architecture.name, catalogue.architecture.width, catalogue.architecture.layers) == ("llama", 8, 2)
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        [f"model-{number}-of-12" for number in range(1, 13)],
+        [f"model-{number:05}-of-00003" for number in range(3)],
+        [f"model-{number:05}-of-00002" for number in range(3)],
+        [f"model-{number:05}-of-000003" for number in range(1, 4)],
+    ],
+)
+def test_other_ways_of_numbering_shards(tmp_path, names):
+    for name in names:
+        save_file({name: A}, tmp_path / f"{name}.safetensors")
+    for source in (tmp_path, tmp_path / f"{names[-1]}.safetensors"):
+        catalogue = open_model(source)
+        assert (list(catalogue.by_name), catalogue.findings) == (names, [])
+
+
+def test_repeated_name_and_trailing_bytes(opened):
+    assert "hides 1 tensor" in messages(opened(safetensors_bytes(TWO).replace(b'"b":', b'"a":')), "error")[0]
+    assert "100 B after its last tensor" in messages(opened(safetensors_bytes(TWO) + bytes(100)), "warning")[0]
+
+
+def test_stored_attention_masks_are_pointed_out(opened):
+    catalogue = opened(save({"h.0.attn.bias": torch.ones(1, 1, 8, 8), "h.0.ln_1.weight": torch.ones(8)}))
+    assert "Without them the model has 8 parameters" in messages(catalogue, "info")[0]
+
+
 def test_missing_shard(sharded):
     (sharded / "model-00001-of-00002.safetensors").unlink()
     catalogue = open_model(sharded)

@@ -54,6 +54,7 @@ def test_path_as_people_paste_it(tmp_path, monkeypatch, form):
     [
         ("", "Give a path"),
         ("nowhere/model.gguf", "no file or folder"),
+        ("no/such/model.gguf", "no file or folder"),
         ("s3://bucket/model.gguf", "s3:// addresses are not supported"),
         ("hf:", "names no repository"),
         ("http://", "names no host"),

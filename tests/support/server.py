@@ -20,6 +20,7 @@ class FileServer(ThreadingHTTPServer):
         self.token = "hf_test_token"
         self.redirects = {}
         self.faults = []  # one for each next request: a status, "drop" or "stall"
+        self.stall_seconds = 0.5
         self.ranges = True
         self.longest_answer = None
         self.requests = []  # (path, headers)
@@ -36,7 +37,7 @@ class _Handler(BaseHTTPRequestHandler):
         server.requests.append((path, self.headers))
         self._fault = server.faults.pop(0) if server.faults else None
         if self._fault == "stall":
-            time.sleep(0.5)
+            time.sleep(server.stall_seconds)
         elif isinstance(self._fault, int):
             self._send(self._fault)
         elif path in server.redirects:

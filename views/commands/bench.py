@@ -31,11 +31,18 @@ def bench(
     schemes = engine.check_schemes(schemes or standard.SCHEMES)
     batches = engine.check_batches(batches or lab.BATCHES)
     hardware = engine.hardware(backend)
-    runs = []
+    runs, notes = [], list(hardware.notes)
     with terminal.working("Timing") as update:
-        for run in standard.run(sizes, schemes, batches, hardware):
-            runs.append(run)
+        for shape, outcome in standard.run(sizes, schemes, batches, hardware):
+            if isinstance(outcome, InputError):
+                notes.append(f"Not run at {phrases.shape(shape)}: {outcome}")
+            elif not outcome.latency:
+                raise InputError(" ".join(["Nothing can be timed.", *phrases.method_notes([outcome])]))
+            else:
+                runs.append((shape, outcome))
             update(f"Timed {len(runs)} of {len(sizes) * len(schemes)}")
+    if not runs:
+        raise InputError(notes[-1])
 
     machine = {
         "device": runs[-1][1].device,
@@ -45,14 +52,14 @@ def bench(
     }
     if as_json:
         results = [{"shape": list(shape), **export.result_json(result)} for shape, result in runs]
-        document = {"schema": export.SCHEMA, **machine, "weights": "stand-in", "notes": hardware.notes}
+        document = {"schema": export.SCHEMA, **machine, "weights": "stand-in", "notes": notes}
         sys.stdout.write(export.dumps(document | {"results": results}))
         return
     say((machine["device"], "bold"), "  {platform}, Python {python}, torch {torch}; random weights".format(**machine))
     print()
     rows = ([phrases.shape(shape), *row] for shape, result in runs for row in terminal.latency_cells(result))
     table(("Shape", *terminal.LATENCY_HEADINGS), rows, f">{terminal.LATENCY_ALIGNMENT}")
-    for note in (*hardware.notes, *phrases.method_notes([result for _, result in runs])):
+    for note in (*notes, *phrases.method_notes([result for _, result in runs])):
         say((note, "dim"))
 
 

@@ -42,6 +42,8 @@ def quantize(
     _describe(report)
     if report.weights == "dequantized":
         say(f"To start from the float weights, add --original {catalogue.original or 'SOURCE'}.")
+        if catalogue.original:
+            say((phrases.PARENT_CAVEAT, "dim"))
 
 
 def _describe(report: lab.LabReport) -> None:

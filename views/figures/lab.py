@@ -47,13 +47,14 @@ def outputs(result: SchemeResult, colour: str) -> go.Figure:
 def error_map(result: SchemeResult) -> go.Figure:
     tiles = result.error_map
     percent = 100 * tiles.errors
-    low, high = np.percentile(percent, (0.5, 99.5))  # a few outliers must not flatten the rest
+    # From zero, so that an even error looks even; and capped, so that a few outliers do not flatten the rest.
+    high = max(2 * np.median(percent), np.percentile(percent, 99.5), 1e-3)
     heat_map = go.Heatmap(
         z=percent.round(3).tolist(),
         x=tiles.column_edges.tolist(),
         y=tiles.row_edges.tolist(),
-        zmin=low,
-        zmax=max(high, low + 1e-3),
+        zmin=0,
+        zmax=high,
         colorscale=list(palette.HEAT),
         colorbar={"thickness": 10, "outlinewidth": 0, "ticksuffix": "%"},
         hovertemplate="Around row %{y:.0f}, column %{x:.0f}<br>%{z:.2f}% of the matrix's RMS<extra></extra>",

@@ -13,6 +13,7 @@ from views.colouring import Colouring
 from views.figures.style import axis, figure, label
 
 _TITLE_PIXELS, _TICK_PIXELS = 26, 24
+_LEAST_PIXELS = 90  # Plotly drops a hover label that is taller than the figure
 _LEAST_COLUMNS = 6  # keeps the cells of a shallow model from becoming bars
 
 
@@ -22,7 +23,7 @@ def layer_map(grid: Grid, colouring: Colouring, selected: Tensor | None, number:
     row_pixels = 28 if rows <= 12 else 23 if rows <= 24 else 18
     titled = [tower.name for tower in grid.towers] != [MAIN_TOWER]
     above = _TITLE_PIXELS if titled else 2
-    height = rows * row_pixels + len(grid.towers) * (above + _TICK_PIXELS)
+    height = max(_LEAST_PIXELS, rows * row_pixels + len(grid.towers) * (above + _TICK_PIXELS))
     width = max(_LEAST_COLUMNS, *(len(tower.columns) for tower in grid.towers))
     found = grid.find(selected) if selected else None
 

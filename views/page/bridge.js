@@ -1,6 +1,6 @@
 // Runs once, inside a gr.HTML that provides `trigger`, `watch` and `props`.
 // Gradio makes an event of each name that is quoted here, which is why they are listed.
-const EVENTS = ['tensor', 'example', 'choice', 'lab', 'sort', 'turn', 'export', 'scheme'];
+const EVENTS = ['tensor', 'example', 'choice', 'dismiss', 'lab', 'sort', 'turn', 'export', 'scheme'];
 
 // With a <base>, Plotly writes the whole address into its clip paths, and the plots go blank when that changes.
 document.querySelector('base[href="./"]')?.remove();
@@ -24,6 +24,15 @@ new MutationObserver(() => {
     if (plot.closest('#map')) plot.on('plotly_click', ({ points }) => trigger('tensor', { value: points[0].customdata }));
   }
 }).observe(document.body, { childList: true, subtree: true });
+
+// A notice stands at the top of the page, which may be scrolled away.
+let announced = '';
+new MutationObserver(() => {
+  const notice = document.querySelector('#notice');
+  const text = notice?.textContent.trim() ?? '';
+  if (text && text !== announced) notice.scrollIntoView({ block: 'nearest' });
+  announced = text;
+}).observe(document.body, { childList: true, subtree: true, characterData: true });
 
 // Python answers through this component's value: a link to show, or a file to save.
 watch('value', () => {

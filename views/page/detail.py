@@ -13,5 +13,5 @@ def detail_card(view: View) -> str:
         model=view.model,
         tensor=tensor,
         neighbours=found[1].tensors if found else [],
-        runnable=tensor is not None and matrix.obstacle(tensor) is None,
+        runnable=tensor is not None and matrix.obstacle(view.model.catalogue, tensor, has_original=True) is None,
     )

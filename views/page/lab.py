@@ -6,14 +6,15 @@ from typing import Any
 
 import gradio as gr
 
-from inspector import InputError, engine, lab, matrix
+from inspector import InputError, engine, lab, matrix, originals
+from inspector.rows import Rows
 from parsers.wording import printable
 from views import phrases
 from views.page.lab_results import LabResults
 from views.page.site import View, Visit
-from views.page.wiring import Updates, Wiring, failure, html, notice, options
+from views.page.wiring import Updates, Wiring, failure, html, notice, options, streamed
 
-_FIRST_SCHEMES = ("Q4_0", "int3-g64-asym", "Q8_0")
+_FIRST_SCHEMES = ("Q4_0", "int3-g64", "Q8_0")
 _MOST_OPTIONS = 1000
 
 
@@ -22,10 +23,10 @@ class LabTab:
         self._wiring = wiring
         with gr.Column(elem_classes="box"):
             with gr.Row(elem_classes="controls"):
-                self.matrix = gr.Dropdown(label="Matrix", allow_custom_value=True, scale=2, elem_id="matrix")
+                self.matrix = gr.Dropdown(label="Matrix", allow_custom_value=True, scale=3, elem_id="matrix")
                 self._expert = gr.Number(0, label="Expert", precision=0, visible=False, scale=0, min_width=90)
                 self._schemes = gr.Dropdown(
-                    list(engine.SCHEME_NAMES), value=list(_FIRST_SCHEMES), label="Schemes", multiselect=True, scale=3
+                    list(engine.SCHEME_NAMES), value=list(_FIRST_SCHEMES), label="Schemes", multiselect=True, scale=4
                 )
                 self._run = gr.Button("Run", variant="primary", scale=0, min_width=100)
                 self._stop = gr.Button("Stop", variant="stop", scale=0, min_width=100, visible=False)
@@ -43,40 +44,30 @@ class LabTab:
 
         wiring.on(self._attach.click, self._toggle_original, self.outputs, [self._original])
         wiring.on(self._original.submit, self._attach_original, self.outputs, [self._original])
-        settings = wiring.settings([self._run, self._stop, self._status, *self._results.outputs])
-        settings["trigger_mode"] = "multiple"  # a stopped run may still be finishing its step
+        settings = wiring.settings([self._run, self._stop, self._status, *self._results.outputs], long=True)
         self._run.click(self._stream, [wiring.visit, self.matrix, self._schemes, self._expert], **settings)
         self._stop.click(self._stopped, [wiring.visit], **settings)
 
     def opened(self, view: View) -> Updates:
-        catalogue = view.model.catalogue
-        runnable = (tensor.name for tensor in catalogue.tensors if matrix.obstacle(tensor) is None)
-        updates = self.selected(view) | self._results.draw(view.visit) | self._idle("")
-        updates[self.matrix]["choices"] = options(islice(runnable, _MOST_OPTIONS))
-        return updates | {self._original: catalogue.original or "", self._expert: updates[self._expert] | {"value": 0}}
+        catalogue, tensor = view.model.catalogue, view.selected
+        # One expert of each cell stands for the rest, which the map and the table can select.
+        names = (own.name for own in catalogue.tensors if own.is_matrix and not own.expert)
+        fresh = {
+            self.matrix: gr.update(
+                choices=options(islice(names, _MOST_OPTIONS)), value=tensor and printable(tensor.name)
+            ),
+            self._original: view.visit.original.source if view.visit.original else catalogue.original or "",
+        }
+        return self.selected(view) | self._results.draw(view.visit) | self._idle("") | fresh
 
     def selected(self, view: View) -> Updates:
-        tensor, attached = view.selected, view.visit.original
-        obstacle = matrix.obstacle(tensor) if tensor else "This model has no tensors."
-        quantized = tensor is not None and not obstacle and matrix.is_quantized(tensor)
-        advice = ""
-        if obstacle:
-            advice = notice("warning", obstacle)
-        elif attached:
-            advice = notice("info", f"The weights will come from the float original, {attached.source}.")
-        elif tensor and quantized:
-            named = " Its metadata names the one below." if view.model.catalogue.original else ""
-            advice = notice(
-                "warning",
-                f"This tensor is already {tensor.type}, so a scheme's error comes on top of that. "
-                f"Attach the float original to start from the real weights.{named}",
-            )
+        tensor, attached = view.selected, view.visit.original is not None
         stack = tensor and tensor.stacked_experts
-        return {
-            self.matrix: gr.update(value=printable(tensor.name) if tensor else None),
-            self._expert: gr.update(visible=bool(stack), label=f"Expert, 0–{stack - 1}" if stack else "Expert"),
-            self._advice: advice,
-            self._offer: gr.update(visible=quantized or attached is not None),
+        return self._results.table(view.visit, tensor) | {
+            self.matrix: gr.update(value=tensor and printable(tensor.name)),
+            self._expert: gr.update(visible=bool(stack), value=0, label=f"Expert, 0–{(stack or 1) - 1}"),
+            self._advice: _advice(view),
+            self._offer: gr.update(visible=attached or bool(tensor and tensor.is_quantized and tensor.is_matrix)),
             self._attach: "Detach" if attached else "Attach",
         }
 
@@ -85,7 +76,7 @@ class LabTab:
 
         def describe() -> str:
             hardware = engine.hardware()
-            return notice("quiet", " ".join([f"Runs on {hardware.device}.", *hardware.notes, phrases.LATENCY_CAVEAT]))
+            return notice("quiet", " ".join([f"Runs on {hardware.device}.", *hardware.notes]))
 
         event(describe, outputs=self._hardware, show_progress="hidden", api_visibility="private")
 
@@ -93,17 +84,21 @@ class LabTab:
         if view.visit.original is None:
             return self._attach_original(view, source)
         view.visit.original = None
-        return self.selected(view)
+        return self.selected(view) | self._wiring.address(view)
 
     def _attach_original(self, view: View, source: str | None) -> Updates:
-        request = self._wiring.site.request(source or "")
+        request, tensor = self._wiring.site.request(source or ""), view.selected
         try:
-            self._wiring.site.shelf.read(request)
+            original = self._wiring.site.shelf.read(request).catalogue
+            if tensor and tensor.is_matrix:
+                expert = 0 if tensor.stacked_experts else tensor.expert
+                originals.counterpart(Rows.of(view.model.catalogue, tensor, expert), expert, original)
         except InputError as error:
             return {self._advice: failure(error)}
         view.visit.original = request
-        return self.selected(view)
+        return self.selected(view) | self._wiring.address(view)
 
+    @streamed
     def _stream(
         self, visit: Visit, name: str | None, schemes: list[str] | None, expert: int | None
     ) -> Iterator[Updates]:
@@ -147,3 +142,21 @@ class LabTab:
 
     def _idle(self, status: str) -> Updates:
         return {self._run: gr.update(visible=True), self._stop: gr.update(visible=False), self._status: status}
+
+
+def _advice(view: View) -> str:
+    """What to know before running the selected tensor."""
+    catalogue, tensor, attached = view.model.catalogue, view.selected, view.visit.original
+    if tensor is None:
+        return notice("warning", "This model has no tensors.")
+    if obstacle := matrix.obstacle(catalogue, tensor, has_original=attached is not None):
+        return notice("warning", obstacle)
+    if attached:
+        return notice("info", f"The weights will come from the float original, {attached.source}.")
+    if not tensor.is_quantized:
+        return ""
+    return notice(
+        "warning",
+        f"This tensor is already {tensor.type}, so a scheme's error comes on top of that. Attach the float original "
+        f"to start from the real weights. {phrases.PARENT_CAVEAT if catalogue.original else ''}",
+    )

@@ -19,7 +19,7 @@ class OverviewTab:
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
         self._findings = html()
-        with gr.Row():
+        with gr.Row() as self._map_row:
             with gr.Column(scale=1, min_width=480, elem_classes="box"):
                 with gr.Row(elem_classes="box-head"):
                     html(heading("Precision by layer and role"))
@@ -45,7 +45,7 @@ class OverviewTab:
                     self._depth = plot("depth")
         self.outputs = [
             *(self._findings, self._colour, self._legend, self._map, self._outside, self._detail),
-            *(self._breakdown, self._roles, self._types, self._depth_panel, self._depth),
+            *(self._map_row, self._breakdown, self._roles, self._types, self._depth_panel, self._depth),
         ]
         wiring.on(self._colour.input, self._recolour, self.outputs, [self._colour])
 
@@ -54,6 +54,7 @@ class OverviewTab:
         return self.selected(view) | {
             self._findings: markup.render("findings", model=model) if catalogue.findings else "",
             self._colour: view.visit.colour,
+            self._map_row: gr.update(visible=bool(catalogue.tensors)),
             self._breakdown: gr.update(visible=bool(catalogue.tensors)),
             self._roles: breakdown.byte_bars(summary.by_role(catalogue), model.type_colours),
             self._types: breakdown.byte_bars(summary.by_type(catalogue), model.type_colours),

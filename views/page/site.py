@@ -54,6 +54,7 @@ class View(NamedTuple):
             return ""
         state = {"a": visit.request.source, "tab": visit.tab, "tensor": self.selected and self.selected.name}
         state["colour"] = visit.colour if visit.colour != "type" else None
+        state["original"] = visit.original.source if visit.original else None
         return urlencode({key: value for key, value in state.items() if value}, safe="/:@", errors="replace")
 
 

@@ -15,7 +15,7 @@ from views import markup
 from views.colouring import MODES
 from views.page.examples import EXAMPLES
 from views.page.site import TABS, View, Visit
-from views.page.wiring import Updates, Wiring, failure, html, notice
+from views.page.wiring import Updates, Wiring, failure, html, notice, streamed
 from views.page.workspace import Workspace
 
 _MOST_CHOICES = 1000
@@ -34,38 +34,50 @@ class Sources:
             )
             button = gr.Button("Open", variant="primary")
             chooser = gr.UploadButton("Choose files", file_count="multiple")
+            self._siblings = html()
             html(markup.render("about", hosted=self._site.hosted, examples=EXAMPLES))
 
-        self._settings = wiring.settings([self._box, start_page, *workspace.outputs])
+        self._settings = wiring.settings([self._box, self._siblings, start_page, *workspace.outputs], long=True)
         gr.on([self._box.submit, button.click], self._typed, [wiring.visit, self._box], **self._settings)
         chooser.upload(self._picked, [wiring.visit, chooser], **self._settings)
         wiring.bridge.example(self._example, [wiring.visit], **self._settings)
         wiring.bridge.choice(self._chosen, [wiring.visit], **self._settings)
+        wiring.bridge.dismiss(self._dismiss, [wiring.visit], **self._settings)
 
     def follow_links(self, page: gr.Blocks) -> None:
         page.load(self._linked, [self._wiring.visit], **self._settings)
 
+    @streamed
     def _typed(self, visit: Visit, source: str | None) -> Iterator[Updates]:
         yield from self._open(visit, self._site.request(source or ""))
 
+    @streamed
     def _picked(self, visit: Visit, paths: list[str] | None) -> Iterator[Updates]:
         files = tuple(map(str, paths or ()))
         yield from self._open(visit, Request("", self._site.policy.granting(*files), files))
 
+    @streamed
     def _example(self, visit: Visit, click: gr.EventData) -> Iterator[Updates]:
         if example := _item(EXAMPLES, click):
             yield from self._open(visit, self._site.request(example.source))
 
+    @streamed
     def _chosen(self, visit: Visit, click: gr.EventData) -> Iterator[Updates]:
         if request := _item(visit.choices, click):
             yield from self._open(visit, request)
 
+    @streamed
     def _linked(self, visit: Visit, request: gr.Request) -> Iterator[Updates]:
         link = dict(request.query_params)
         if source := link.get("a") or self._site.start:
             yield from self._open(visit, self._site.request(source), link)
         else:
             yield {self._start_page: gr.update(visible=True)}
+
+    def _dismiss(self, visit: Visit) -> Updates:
+        """Also gives up on a source that is still being read."""
+        visit.opening = None
+        return {self._wiring.notice: "", self._start_page: gr.update(visible=visit.request is None)}
 
     def _open(self, visit: Visit, request: Request, link: Mapping[str, str] | None = None) -> Iterator[Updates]:
         """Whatever goes wrong, the model that was open and the text that was typed both stay."""
@@ -76,11 +88,11 @@ class Sources:
             nonlocal shards
             shards = f" Header {done} of {total}."
 
-        visit.opening = request
+        visit.opening = request = replace(request)  # a copy, to tell this attempt from another at the same source
         reading = self._readers.submit(self._site.shelf.read, request, count)
         box = {self._box: "" if request.files else request.source}
         while not wait([reading], _PROGRESS_SECONDS).done and visit.opening is request:
-            yield box | {self._wiring.notice: notice("working", f"Reading {what}…{shards}")}
+            yield box | {self._wiring.notice: notice("working", f"Reading {what}…{shards}", close="Cancel")}
             box = {}
         if visit.opening is not request:  # the user has asked for another meanwhile
             return
@@ -89,13 +101,22 @@ class Sources:
         except SeveralModelsError as error:
             choices = error.choices[:_MOST_CHOICES]
             visit.choices = [replace(request, source=choice.source) for choice in choices]
-            yield box | {self._wiring.notice: markup.render("choices", message=str(error), choices=choices)}
+            offered = {
+                self._wiring.notice: markup.render("choices", message=str(error), choices=choices),
+                self._siblings: markup.render("siblings", choices=choices),
+                self._start_page: gr.update(visible=False),
+            }
+            yield box | offered
         except Exception as error:  # whatever it is, the spinner must go
-            failed = {self._wiring.notice: failure(error)}
+            failed = {self._wiring.notice: failure(error, close="Dismiss")}
             yield box | failed | {self._start_page: gr.update(visible=visit.request is None)}
         else:
             remark = _restore(view, request, link or {})
-            shown = {self._wiring.notice: remark, self._start_page: gr.update(visible=False)}
+            shown: Updates = {self._wiring.notice: remark, self._start_page: gr.update(visible=False)}
+            if request not in visit.choices:
+                shown[self._siblings] = ""
+            if link and link.get("original"):
+                visit.original = self._site.request(link["original"])
             yield box | self._workspace.opened(view) | shown
 
 
@@ -114,4 +135,8 @@ def _restore(view: View, request: Request, link: Mapping[str, str]) -> str:
     visit.tensor = view.model.number(tensor) if tensor else None
     visit.tab = link["tab"] if link.get("tab") in TABS else visit.tab
     visit.colour = link["colour"] if link.get("colour") in MODES else visit.colour
-    return notice("warning", f"The link selects {wanted}, which this model lacks.") if wanted and not linked else ""
+    return (
+        notice("warning", f"The link selects {wanted}, which this model lacks.", close="Dismiss")
+        if wanted and not linked
+        else ""
+    )

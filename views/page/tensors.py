@@ -33,8 +33,8 @@ class TensorsTab:
         self._wiring = wiring
         with gr.Row(elem_classes="controls"):
             self._search = gr.Textbox(label="Search tensors", placeholder="blk.1*.ffn q4", scale=2, max_lines=1)
-            self._types = gr.Dropdown(label="Types", multiselect=True, allow_custom_value=True)
-            self._roles = gr.Dropdown(label="Roles", multiselect=True, allow_custom_value=True)
+            self._types = gr.Dropdown(label="Types", multiselect=True)
+            self._roles = gr.Dropdown(label="Roles", multiselect=True)
         with gr.Row():
             with gr.Column(scale=1, min_width=480):
                 self._table = html()

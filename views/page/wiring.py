@@ -2,7 +2,8 @@
 
 import logging
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import wraps
 from importlib.resources import files
 from typing import Any, Protocol
 
@@ -38,22 +39,35 @@ def heading(title: str, remark: str = "") -> str:
     return markup.render("heading", title=title, remark=remark)
 
 
-def notice(level: str, message: str) -> str:
-    return markup.render("notice", level=level, message=message)
+def notice(level: str, message: str, *, close: str | None = None) -> str:
+    """`close` labels a button that takes the page's notice away."""
+    return markup.render("notice", level=level, message=message, close=close)
 
 
-def failure(error: Exception) -> str:
+def failure(error: Exception, *, close: str | None = None) -> str:
     """A notice for bad input. Anything else is our fault, and its details are for the server's log alone."""
+    message = str(error)
     if isinstance(error, SeveralModelsError):
-        return notice("error", f"{error} It has {listed([choice.source for choice in error.choices], 6)}.")
-    if isinstance(error, InputError):
-        return notice("error", str(error))
-    logging.getLogger("quantscope").error("A request failed", exc_info=error)
-    return notice("error", f"Quantscope failed with {type(error).__name__}. The server's log has the details.")
+        message += f" It has {listed([choice.source for choice in error.choices], 6)}."
+    elif not isinstance(error, InputError):
+        logging.getLogger("quantscope").error("A request failed", exc_info=error)
+        message = f"Quantscope failed with {type(error).__name__}. The server's log has the details."
+    return notice("error", message, close=close)
 
 
 def plot(elem_id: str) -> gr.Plot:
     return gr.Plot(show_label=False, container=False, elem_id=elem_id)
+
+
+def streamed(handler: Callable[..., Iterator[Updates]]) -> Callable[..., Iterator[Any]]:
+    """For a handler that yields. Gradio sends the last yield again at the end, over whatever has happened since."""
+
+    @wraps(handler)
+    def ending_quietly(*arguments: Any) -> Iterator[Any]:
+        yield from handler(*arguments)
+        yield gr.skip()
+
+    return ending_quietly
 
 
 def options(names: Iterable[str]) -> list[tuple[str, str]]:
@@ -91,11 +105,12 @@ class Wiring:
 
         getattr(self.bridge, name)(run, [self.visit], **self.settings(outputs))
 
-    def settings(self, outputs: list[Any]) -> dict[str, Any]:
+    def settings(self, outputs: list[Any], *, long: bool = False) -> dict[str, Any]:
+        """A `long` handler must not hold up its successor, which may be there to replace it."""
         return {
             "outputs": list(dict.fromkeys([*outputs, self.notice, self.bridge])),
             "show_progress": "hidden",
-            "trigger_mode": "always_last",
+            "trigger_mode": "multiple" if long else "always_last",
             "api_visibility": "private",
             "concurrency_limit": _LIGHT_HANDLERS,
         }
@@ -114,4 +129,4 @@ class Wiring:
         try:
             return handler(self.site.view(visit), *values) or {self.notice: gr.skip()}
         except InputError as error:
-            return {self.notice: failure(error)}
+            return {self.notice: failure(error, close="Dismiss")}

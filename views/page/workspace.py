@@ -34,7 +34,8 @@ class Workspace:
         self.outputs += [output for panel in self._panels for output in panel.outputs]
 
         wiring.on_click("tensor", self._select, self.outputs)
-        wiring.on(self.lab.matrix.input, self._select_named, self.outputs, [self.lab.matrix])
+        for event in (self.lab.matrix.input, self.lab.matrix.blur):
+            wiring.on(event, self._select_named, self.outputs, [self.lab.matrix])
         wiring.on_click("lab", lambda view, _: self._switch("lab", view) | self._show_tab("lab"), [self._tabs])
 
     def opened(self, view: View) -> Updates:
@@ -60,7 +61,8 @@ class Workspace:
         return {self._tabs: gr.Tabs(selected=tab)}
 
     def _select_named(self, view: View, name: str | None) -> Updates:
-        tensor = view.model.catalogue.by_name.get(name or "")
+        by_name = view.model.catalogue.by_name
+        tensor = by_name.get(name or "") or by_name.get(f"{name}.weight")
         return self._select(view, view.model.number(tensor)) if tensor and tensor is not view.selected else {}
 
     def _select(self, view: View, number: Any) -> Updates:

@@ -90,4 +90,5 @@ def matmul_kernel(
             total += tl.sum(tl.reshape(x, (BLOCK_K, 1)).to(tl.float32) * w, axis=0)[None, :]
         else:
             total = tl.dot(x, w.to(tl.float16), total)
-    tl.store(outputs + (split * tokens + m[:, None]) * width + n[None, :], total, mask=m[:, None] < tokens)
+    rows = (split * tokens + m[:, None]).to(tl.int64)
+    tl.store(outputs + rows * width + n[None, :], total, mask=m[:, None] < tokens)
