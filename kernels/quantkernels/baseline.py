@@ -48,7 +48,7 @@ def fastest(weights: torch.Tensor, batch: int, device: torch.device) -> FloatKer
 
 @cache
 def _fastest_form(rows: int, columns: int, batch: int, device: torch.device) -> tuple[torch.dtype, bool]:
-    """A type that the processor lacks can be 50 times slower, so a few rows first weed those out."""
+    """A type that the processor lacks can be far slower, so a few rows first weed those out."""
     generator = torch.Generator().manual_seed(0)
     activations = torch.randn(batch, columns, generator=generator)
     forms = [(dtype, weights_first) for dtype in _DTYPES for weights_first in (False, True)]

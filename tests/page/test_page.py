@@ -114,7 +114,8 @@ def test_synthetic_example_is_labelled_and_can_be_recoloured(page, app):
         expect(page.locator(".qs .legend")).to_contain_text(entry)
     page.locator(".outside button", has_text="token_embd").click()
     expect(selected(page)).to_have_text("token_embd.weight")
-    expect(page.locator("#roles .overplot .xy")).to_have_attribute("clip-path", re.compile(r"^url\(#"))  # not a stale address
+    # A clip path that held the page's address would have gone stale by now, and blanked the plot.
+    expect(page.locator("#roles .overplot .xy")).to_have_attribute("clip-path", re.compile(r"^url\(#"))
     assert page.evaluate("document.documentElement.scrollWidth") <= 1280
 
 

@@ -35,7 +35,7 @@ def say(*pieces: str | tuple[str, str]) -> None:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]], alignment: str) -> None:
-    """`alignment` has a `<` or `>` for each column. Not rich's table: that takes a minute for 45,000 rows."""
+    """`alignment` has a `<` or `>` for each column. Not rich's table, which is slow for thousands of rows."""
     lines = [list(headings), *([shortened(printable(cell), _WIDEST_CELL) for cell in row] for row in rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
 
