@@ -61,7 +61,7 @@ def load(catalogue: Catalogue, tensor: Tensor, expert: int | None, original: Cat
     if original is None and catalogue.locator is None:
         generator = np.random.default_rng([zlib.crc32(tensor.name.encode(errors="replace")), expert or 0])
         values = generator.standard_normal((count, own.columns), np.float32) * _STAND_IN_DEVIATION
-        notes.append("Stand-in weights: random Gaussians of this shape. Real weights have outliers, and lose more.")
+        notes.append("Stand-in weights: random Gaussians of this shape. Real weights usually lose more.")
         return Matrix(values, "stand-in", expert, tuple(notes))
     values = read_strips(sources, strips, undo_converter=original is not None)
     if not values.any():
