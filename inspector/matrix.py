@@ -41,6 +41,12 @@ def obstacle(catalogue: Catalogue, tensor: Tensor, *, has_original: bool = False
     return None if has_original or catalogue.locator is None else _why_unreadable(catalogue, tensor)
 
 
+def check_original(catalogue: Catalogue, tensor: Tensor, original: Catalogue) -> None:
+    """Raises what `load` would if `original` cannot serve for this matrix. Reads no weights."""
+    expert, _ = _choose_expert(tensor, None)
+    originals.counterpart(Rows.of(catalogue, tensor, expert), expert, original)
+
+
 def load(catalogue: Catalogue, tensor: Tensor, expert: int | None, original: Catalogue | None) -> Matrix:
     if reason := obstacle(catalogue, tensor, has_original=original is not None):
         raise InputError(reason)

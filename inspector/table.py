@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from fnmatch import translate
+from operator import itemgetter
 from typing import Any
 
 from parsers.catalogue import Catalogue, Tensor
@@ -48,6 +49,6 @@ def select(catalogue: Catalogue, query: Query) -> list[Tensor]:
         tensors = [tensor for tensor in tensors if pattern.match(f"{tensor.name} {tensor.role} {tensor.type}")]
     if query.sort is None:
         return tensors
-    key = SORT_KEYS[query.sort]
-    known = sorted((tensor for tensor in tensors if key(tensor) is not None), key=key, reverse=query.descending)
-    return known + [tensor for tensor in tensors if key(tensor) is None]
+    keyed = [(SORT_KEYS[query.sort](tensor), tensor) for tensor in tensors]
+    known = sorted((pair for pair in keyed if pair[0] is not None), key=itemgetter(0), reverse=query.descending)
+    return [tensor for _, tensor in known] + [tensor for key, tensor in keyed if key is None]

@@ -238,9 +238,13 @@ class Catalogue:
     def by_name(self) -> dict[str, Tensor]:
         return {tensor.name: tensor for tensor in self.tensors}
 
+    def find(self, name: str) -> Tensor | None:
+        """The tensor of that name, if there is one. A trailing `.weight` may be left out."""
+        return self.by_name.get(name) or self.by_name.get(f"{name}.weight")
+
     def tensor(self, name: str) -> Tensor:
-        """The tensor of that name. A trailing `.weight` may be left out."""
-        if found := self.by_name.get(name) or self.by_name.get(f"{name}.weight"):
+        """As `find`, but a missing tensor is an error that names the nearest."""
+        if found := self.find(name):
             return found
         near = get_close_matches(name[:200], [tensor.name for tensor in self.tensors[:5000]])
         hint = f" The nearest: {listed(near)}." if near else ""

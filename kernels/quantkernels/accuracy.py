@@ -14,7 +14,7 @@ _VALUES_AT_ONCE = 1 << 18
 def relative_error(exact: np.ndarray, approximate: np.ndarray) -> float | None:
     """‖exact − approximate‖ ÷ ‖exact‖ of two matrices, summed in float64. None if `exact` is all zeros."""
     lost, total = (float(sums.sum()) for sums in _column_energies(exact, approximate))
-    return math.sqrt(lost / total) if total else None
+    return _ratio(lost, total)
 
 
 def error_map(exact: np.ndarray, approximate: np.ndarray) -> ErrorMap:
@@ -23,9 +23,15 @@ def error_map(exact: np.ndarray, approximate: np.ndarray) -> ErrorMap:
     row_edges, column_edges = _edges(rows, _MAP_ROWS), _edges(columns, _MAP_COLUMNS)
     bands = [_column_energies(exact[start:stop], approximate[start:stop]) for start, stop in pairwise(row_edges)]
     lost = np.add.reduceat([band[0] for band in bands], column_edges[:-1], axis=1)
-    mean_square = sum(band[1].sum() for band in bands) / exact.size or 1.0
+    total = float(sum(band[1].sum() for band in bands))
+    mean_square = total / exact.size or 1.0
     errors = np.sqrt(lost / np.outer(np.diff(row_edges), np.diff(column_edges)) / mean_square)
-    return ErrorMap(errors=errors, row_edges=row_edges, column_edges=column_edges)
+    overall = _ratio(float(lost.sum()), total)
+    return ErrorMap(errors=errors, row_edges=row_edges, column_edges=column_edges, overall=overall)
+
+
+def _ratio(lost: float, total: float) -> float | None:
+    return math.sqrt(lost / total) if total else None
 
 
 def _edges(length: int, most: int) -> np.ndarray:

@@ -42,6 +42,10 @@ def has_triton() -> bool:
     return find_spec("triton") is not None
 
 
+def interprets_triton() -> bool:
+    return os.environ.get("TRITON_INTERPRET") == "1"
+
+
 def last_level_cache_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         return int(torch.cuda.get_device_properties(device).L2_cache_size)

@@ -28,6 +28,7 @@ class ErrorMap:
     errors: np.ndarray
     row_edges: np.ndarray
     column_edges: np.ndarray
+    overall: float | None  # of the whole matrix, from the same pass over it
 
 
 @dataclass(frozen=True, kw_only=True)

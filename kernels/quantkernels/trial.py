@@ -54,6 +54,7 @@ def run_trial(
 
     activations = gaussian_activations(ERROR_TOKENS, weights.shape[1])
     exact = (activations @ original.T).numpy()
+    tiles = error_map(weights, restored.numpy())
     return SchemeResult(
         scheme=scheme.name,
         bits=scheme.bits,
@@ -62,7 +63,7 @@ def run_trial(
         arithmetic=run.backend.arithmetic,
         bpw=packed.bpw,
         kernel_bpw=8 * run.kernel_bytes / weights.size,
-        weight_error=relative_error(weights, restored.numpy()),
+        weight_error=tiles.overall,
         output_error=relative_error(exact, run.outputs),
         output_error_from_weights=relative_error(exact, (activations @ restored.T).numpy()),
         quantize_ms=quantize_ms,
@@ -70,7 +71,7 @@ def run_trial(
         notes=(*notes, *run.notes),
         original_outputs=exact[0, :_KEPT_OUTPUTS].copy(),
         outputs=run.outputs[0, :_KEPT_OUTPUTS].copy(),
-        error_map=error_map(weights, restored.numpy()),
+        error_map=tiles,
     )
 
 

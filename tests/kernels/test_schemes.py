@@ -37,7 +37,7 @@ def test_ggml_schemes_pack_and_unpack_as_the_gguf_package(name):
 
 @pytest.mark.parametrize("name", ["Q4_0", "Q8_0"])
 def test_ggml_schemes_pack_as_libggml(libggml, name):
-    weights = hard_matrix()[1:]  # for a block of zeros C writes the scale −0, and numpy whichever zero it met first
+    weights = hard_matrix()
     ours = schemes.named(name).quantize(weights).data
     theirs = np.empty_like(ours)
     libggml.ggml_quantize_chunk(

@@ -32,7 +32,7 @@ def open_page(
     site = Site(policy.granting(start) if start else policy, hosted, start, Shelf())
     if start:  # a bad source should fail here, not in the browser; with several models, the page offers the choice
         with suppress(SeveralModelsError):
-            site.shelf.get(site.request(start))
+            site.request(start).open()
 
     from views.page.server import serve  # Gradio takes seconds to import
 

@@ -101,9 +101,10 @@ def _layer_axis(tower: Tower, width: int, anchor: str) -> dict[str, Any]:
     step = next(step for step in (1, 2, 4, 5, 10, 20) if width / step <= 18)
     ticks = list(range(0, len(tower.columns), step))
     labels = [str(tower.columns[tick].start) for tick in ticks]
+    span = [-0.6, width - 0.4]
     return axis(
-        anchor=anchor, range=[-0.6, width - 0.4], tickvals=ticks, ticktext=labels, tickangle=0, showgrid=False
-    ) | {"automargin": False}
+        anchor=anchor, range=span, tickvals=ticks, ticktext=labels, tickangle=0, showgrid=False, automargin=False
+    )
 
 
 def _role_axis(tower: Tower, anchor: str, domain: list[float]) -> dict[str, Any]:

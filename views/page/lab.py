@@ -6,8 +6,7 @@ from typing import Any
 
 import gradio as gr
 
-from inspector import InputError, engine, lab, matrix, originals
-from inspector.rows import Rows
+from inspector import InputError, engine, lab, matrix
 from parsers.wording import printable
 from views import phrases
 from views.page.lab_results import LabResults
@@ -91,8 +90,7 @@ class LabTab:
         try:
             original = self._wiring.site.shelf.read(request).catalogue
             if tensor and tensor.is_matrix:
-                expert = 0 if tensor.stacked_experts else tensor.expert
-                originals.counterpart(Rows.of(view.model.catalogue, tensor, expert), expert, original)
+                matrix.check_original(view.model.catalogue, tensor, original)
         except InputError as error:
             return {self._advice: failure(error)}
         view.visit.original = request

@@ -42,13 +42,13 @@ class LabResults:
         drawn = markup.render("lab_results", report=report, focus=_focus(visit), colours=colours, earlier=earlier)
         return {self._table: drawn}
 
-    def draw(self, visit: Visit, *, still_timing: bool = False) -> Updates:
+    def draw(self, visit: Visit, selected: Tensor | None = None, *, still_timing: bool = False) -> Updates:
         """The figures wait for the last timing, since a browser on this machine would draw them on the same cores."""
         report, focus = visit.report, _focus(visit)
         if report is None or focus is None or still_timing:
-            return self.table(visit) | {self._figures: gr.update(visible=False)}
+            return self.table(visit, selected) | {self._figures: gr.update(visible=False)}
         worst = phrases.percent(float(focus.error_map.errors.max()))
-        return self.table(visit) | {
+        return self.table(visit, selected) | {
             self._figures: gr.update(visible=True),
             self._accuracy: gr.update(visible=focus.weight_error is not None),
             self._outputs_title: heading("Original and quantized outputs", f"{focus.scheme}, one token"),
@@ -62,7 +62,7 @@ class LabResults:
 
     def _pick(self, view: View, scheme: Any) -> Updates:
         view.visit.scheme = scheme if isinstance(scheme, str) else None
-        return self.draw(view.visit) | self.table(view.visit, view.selected)
+        return self.draw(view.visit, view.selected)
 
 
 def _focus(visit: Visit) -> SchemeResult | None:

@@ -2,14 +2,23 @@
 
 import threading
 from collections import OrderedDict
+from collections.abc import Sequence
+from typing import TypeVar
 
 from inspector import Catalogue, Tensor, grid
 from inspector.opening import Request
 from parsers.access.opener import Progress
 from views.colouring import type_colours
 
+T = TypeVar("T")
+
 _MOST_MODELS = 16
 _MOST_TENSORS = 1_000_000
+
+
+def item_at(items: Sequence[T], number: object) -> T | None:
+    """The item that a number from the browser stands for, if it is a number and there is one."""
+    return items[number] if type(number) is int and 0 <= number < len(items) else None
 
 
 class Model:
@@ -25,8 +34,7 @@ class Model:
         return self._numbers[id(tensor)]
 
     def numbered(self, number: object) -> Tensor | None:
-        tensors = self.catalogue.tensors
-        return tensors[number] if type(number) is int and 0 <= number < len(tensors) else None
+        return item_at(self.catalogue.tensors, number)
 
 
 class Shelf:

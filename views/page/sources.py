@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import gradio as gr
 
@@ -14,6 +13,7 @@ from parsers.wording import listed
 from views import markup
 from views.colouring import MODES
 from views.page.examples import EXAMPLES
+from views.page.shelf import item_at
 from views.page.site import TABS, View, Visit
 from views.page.wiring import Updates, Wiring, failure, html, notice, streamed
 from views.page.workspace import Workspace
@@ -58,12 +58,12 @@ class Sources:
 
     @streamed
     def _example(self, visit: Visit, click: gr.EventData) -> Iterator[Updates]:
-        if example := _item(EXAMPLES, click):
+        if example := item_at(EXAMPLES, getattr(click, "value", None)):
             yield from self._open(visit, self._site.request(example.source))
 
     @streamed
     def _chosen(self, visit: Visit, click: gr.EventData) -> Iterator[Updates]:
-        if request := _item(visit.choices, click):
+        if request := item_at(visit.choices, getattr(click, "value", None)):
             yield from self._open(visit, request)
 
     @streamed
@@ -111,32 +111,23 @@ class Sources:
             failed = {self._wiring.notice: failure(error, close="Dismiss")}
             yield box | failed | {self._start_page: gr.update(visible=visit.request is None)}
         else:
-            remark = _restore(view, request, link or {})
+            remark = self._restore(view, request, link or {})
             shown: Updates = {self._wiring.notice: remark, self._start_page: gr.update(visible=False)}
             if request not in visit.choices:
                 shown[self._siblings] = ""
-            if link and link.get("original"):
-                visit.original = self._site.request(link["original"])
             yield box | self._workspace.opened(view) | shown
 
-
-def _item(items: Any, click: gr.EventData) -> Any:
-    number = getattr(click, "value", None)
-    return items[number] if type(number) is int and 0 <= number < len(items) else None
-
-
-def _restore(view: View, request: Request, link: Mapping[str, str]) -> str:
-    """Starts the visit over on a new model, as the link has it. Returns a notice about what the link lacks."""
-    visit, catalogue = view.visit, view.model.catalogue
-    wanted = link.get("tensor")
-    linked = catalogue.by_name.get(wanted or "")
-    tensor = linked or summary.typical_matrix(catalogue)
-    visit.start_over(request)
-    visit.tensor = view.model.number(tensor) if tensor else None
-    visit.tab = link["tab"] if link.get("tab") in TABS else visit.tab
-    visit.colour = link["colour"] if link.get("colour") in MODES else visit.colour
-    return (
-        notice("warning", f"The link selects {wanted}, which this model lacks.", close="Dismiss")
-        if wanted and not linked
-        else ""
-    )
+    def _restore(self, view: View, request: Request, link: Mapping[str, str]) -> str:
+        """Starts the visit over on a new model, as the link has it. Returns a notice about what the link lacks."""
+        visit, catalogue = view.visit, view.model.catalogue
+        wanted = link.get("tensor")
+        linked = catalogue.by_name.get(wanted or "")
+        tensor = linked or summary.typical_matrix(catalogue)
+        visit.start_over(request)
+        visit.tensor = view.model.number(tensor) if tensor else None
+        visit.tab = link["tab"] if link.get("tab") in TABS else visit.tab
+        visit.colour = link["colour"] if link.get("colour") in MODES else visit.colour
+        visit.original = self._site.request(link["original"]) if link.get("original") else None
+        if wanted and not linked:
+            return notice("warning", f"The link selects {wanted}, which this model lacks.", close="Dismiss")
+        return ""

@@ -61,8 +61,7 @@ class Workspace:
         return {self._tabs: gr.Tabs(selected=tab)}
 
     def _select_named(self, view: View, name: str | None) -> Updates:
-        by_name = view.model.catalogue.by_name
-        tensor = by_name.get(name or "") or by_name.get(f"{name}.weight")
+        tensor = view.model.catalogue.find(name or "")
         return self._select(view, view.model.number(tensor)) if tensor and tensor is not view.selected else {}
 
     def _select(self, view: View, number: Any) -> Updates:

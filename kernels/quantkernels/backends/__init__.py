@@ -1,7 +1,5 @@
 """Chooses what multiplies a packed weight: Triton on a GPU, numba on a CPU, or torch as the reference."""
 
-import os
-
 from quantkernels import machine
 from quantkernels.backends.backend import Backend
 from quantkernels.errors import BackendError
@@ -17,7 +15,7 @@ def in_order(wanted: str | None) -> tuple[str, ...]:
     name = wanted.strip().lower()
     if name not in NAMES:
         raise BackendError(f"There is no backend {wanted}. Choose triton, cpu or reference.")
-    if name == "triton" and obstacle and not (machine.has_triton() and os.environ.get("TRITON_INTERPRET") == "1"):
+    if name == "triton" and obstacle and not (machine.has_triton() and machine.interprets_triton()):
         hint = " With TRITON_INTERPRET=1 it gives errors but no latency." if machine.has_triton() else ""
         raise BackendError(f"The triton backend cannot run here: {obstacle}.{hint}")
     return NAMES[NAMES.index(name) :]

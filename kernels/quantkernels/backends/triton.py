@@ -1,6 +1,5 @@
 """The Triton backend: lays codes out for `triton_kernels`, picks a tiling by batch size, and launches."""
 
-import os
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ import numpy as np
 import torch
 import triton
 
-from quantkernels import bitstream
+from quantkernels import bitstream, machine
 from quantkernels.backends.triton_kernels import matmul_kernel
 from quantkernels.codes import GroupedCodes, padded
 
@@ -88,7 +87,7 @@ class TritonBackend:
     tolerance = 2e-3
 
     def __init__(self) -> None:
-        self.timed = os.environ.get("TRITON_INTERPRET") != "1"
+        self.timed = not machine.interprets_triton()
         self.device = torch.device("cuda" if self.timed else "cpu")
         self.arithmetic = "packed codes × float16 activations, summed in float32"
         if not self.timed:
