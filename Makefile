@@ -23,6 +23,7 @@ lint: .venv/lint-installed
 
 benchmarks: .venv/app-installed
 	$(BIN)/python benchmarks/header.py
+	$(BIN)/python benchmarks/texts.py
 	$(BIN)/python benchmarks/matmul.py
 
 .venv/app-installed: pyproject.toml requirements.txt constraints.txt

@@ -9,9 +9,10 @@ from dataclasses import asdict
 from itertools import islice
 from typing import Any
 
+from inspector import summary
 from inspector.lab import LabReport
 from parsers.catalogue import Catalogue, Tensor, Totals
-from parsers.metadata import PackedArray
+from parsers.metadata import LongArray
 from parsers.wording import printable
 from quantkernels.results import SchemeResult
 
@@ -29,7 +30,7 @@ _RESULT_FIELDS = (
     "output_error_from_weights", "quantize_ms",
 )
 # fmt: on
-_PART_FIELDS = ("name", "file", "offset", "bytes", "dtype", "shape")
+_PART_FIELDS = ("name", "file", "offset", "bytes", "dtype", "shape", "element_offset")
 
 
 def to_json(result: Catalogue | LabReport) -> dict[str, Any]:
@@ -51,6 +52,7 @@ def dumps(document: dict[str, Any]) -> str:
 def catalogue_json(catalogue: Catalogue, tensors: Sequence[Tensor]) -> dict[str, Any]:
     """`tensors` may be a selection. The totals are always the whole catalogue's; a selection adds its own."""
     selection = {"selection": asdict(Totals.of(tensors))} if len(tensors) < len(catalogue.tensors) else {}
+    quantized = summary.quantized(catalogue)
     return {
         "schema": SCHEMA,
         "kind": catalogue.kind,
@@ -59,7 +61,9 @@ def catalogue_json(catalogue: Catalogue, tensors: Sequence[Tensor]) -> dict[str,
         "preset": catalogue.preset,
         "totals": asdict(catalogue.totals),
         "totals_without_embeddings": asdict(catalogue.body_totals),
+        "totals_quantized": quantized and asdict(quantized.totals) | _fields(quantized, ("bits", "activation_bits")),
         **selection,
+        "summary": [asdict(tally) for tally in catalogue.summary.tallies] if catalogue.summary else None,
         "findings": [asdict(finding) for finding in catalogue.findings],
         "architecture": _plain(asdict(catalogue.architecture)),
         "metadata": _plain(catalogue.metadata),
@@ -92,7 +96,8 @@ def _report_json(report: LabReport) -> dict[str, Any]:
 
 def _tensor_json(tensor: Tensor) -> dict[str, Any]:
     parts = [_fields(part, _PART_FIELDS) for part in tensor.parts]
-    return _fields(tensor, (*_TENSOR_FIELDS, "scheme")) | {"parts": parts}
+    tilings = [_plain(asdict(tiling)) for tiling in tensor.tilings]
+    return _fields(tensor, (*_TENSOR_FIELDS, "scheme")) | {"parts": parts, "tilings": tilings}
 
 
 def _fields(owner: object, names: Iterable[str]) -> dict[str, Any]:
@@ -107,7 +112,7 @@ def _plain(value: Any) -> Any:
         return value if math.isfinite(value) else None
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, PackedArray) or len(value) > _LONGEST_WHOLE_ARRAY:
+    if isinstance(value, LongArray) or len(value) > _LONGEST_WHOLE_ARRAY:
         return {"length": len(value), "first": [_plain(item) for item in islice(value, _FIRST_ITEMS)]}
     return [_plain(item) for item in value]
 

@@ -1,17 +1,23 @@
 """Findings that follow from a catalogue, whatever format it came from."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterator
 
-from parsers.catalogue import MAIN_TOWER, Catalogue, Finding, Totals
-from parsers.wording import listed
+from inspector.summary import embedding_share, grouped
+from parsers.catalogue import MAIN_TOWER, Catalogue, Finding, Shape, Tensor, Totals
+from parsers.naming.roles import rank
+from parsers.wording import axes, listed
 
 _LEVELS = ("error", "warning", "info")
 _HEAVY_EMBEDDING_SHARE = 0.25
+_MOST_TOWERS, _MOST_DESIGNS = 4, 2
 
 
 def review(catalogue: Catalogue) -> list[Finding]:
     """The parser's findings and ours, the gravest first."""
-    found = [*catalogue.findings, *_no_tensors(catalogue), *_missing_layers(catalogue), *_embeddings(catalogue)]
+    found = [*catalogue.findings, *_no_tensors(catalogue), *_missing_layers(catalogue)]
+    found += [*_unusual_layers(catalogue), *_embeddings(catalogue)]
     return sorted(found, key=lambda finding: _LEVELS.index(finding.level))
 
 
@@ -28,6 +34,46 @@ def _missing_layers(catalogue: Catalogue) -> Iterator[Finding]:
             yield Finding("info", f"The layer numbers skip {listed(missing, 6)}.")
 
 
+def _unusual_layers(catalogue: Catalogue) -> Iterator[Finding]:
+    """Layers that are built differently from most of their tower, such as those with wider heads."""
+    if any(finding.level == "error" for finding in catalogue.findings):  # a cut-off layer only looks different
+        return
+    in_layers = (tensor for tensor in catalogue.tensors if tensor.layer is not None and not tensor.expert)
+    for tower, tensors in list(grouped(in_layers, lambda tensor: tensor.tower).items())[:_MOST_TOWERS]:
+        designs: dict[frozenset[tuple[str, Shape | None]], list[list[Tensor]]] = defaultdict(list)
+        for own in grouped(tensors, lambda tensor: tensor.layer).values():
+            designs[frozenset(pair for tensor in own for pair in _projections(tensor))].append(own)
+        usual, *others = sorted(designs, key=lambda design: -len(designs[design]))
+        if len(others) <= _MOST_DESIGNS and len(designs[usual]) > max(2, sum(len(designs[own]) for own in others)):
+            for design in others:
+                layers = sorted(own[0].layer or 0 for own in designs[design])
+                which = f"Layer{'s' * (len(layers) > 1)} {listed([str(layer) for layer in layers], 8)}"
+                which += "" if tower == MAIN_TOWER else f" of {tower}"
+                changes = _changes(dict(usual), dict(design))
+                message = f"{which} differ{'s' * (len(layers) == 1)} from the usual {len(designs[usual])}: "
+                lead = next((own.name for own in designs[design][0] if own.role == next(iter(changes), None)), None)
+                yield Finding("info", f"{message}{listed(list(changes.values()), 2)}.", lead)
+
+
+def _projections(tensor: Tensor) -> list[tuple[str, Shape | None]]:
+    """Fusing changes how a layer is stored, not how it is built."""
+    shape = tensor.shape or ()
+    return [(role, (*shape[:-2], rows, shape[-1])) for role, rows in tensor.fused] or [(tensor.role, tensor.shape)]
+
+
+def _changes(usual: dict[str, Shape | None], own: dict[str, Shape | None]) -> dict[str, str]:
+    """In words, by role, the largest first."""
+
+    def change(role: str) -> str:
+        if role not in own or role not in usual:
+            return f"{role} is {'added' if role in own else 'absent'}"
+        return f"{role} is {axes(own[role])} instead of {axes(usual[role])}"
+
+    roles = [role for role in own | usual if own.get(role, 0) != usual.get(role, 0)]
+    roles.sort(key=lambda role: (role not in own, -math.prod(own.get(role) or ()), rank(role), role))
+    return {role: change(role) for role in roles}
+
+
 def _embeddings(catalogue: Catalogue) -> Iterator[Finding]:
     ends = [tensor for tensor in catalogue.tensors if tensor.is_embedding_or_head]
     embedding = next((tensor for tensor in ends if tensor.role == "token_embd"), None)
@@ -39,9 +85,9 @@ def _embeddings(catalogue: Catalogue) -> Iterator[Finding]:
         message = f"The config ties the head to the embedding, yet {head.name} is stored too. Both are counted."
         yield Finding("info", message, head.name)
 
-    whole, own, body = catalogue.totals, Totals.of(ends), catalogue.body_totals
-    if catalogue.complete and whole.bytes and own.bytes and own.bytes / whole.bytes >= _HEAVY_EMBEDDING_SHARE:
-        message = f"Embeddings and head are {own.bytes / whole.bytes:.0%} of the bytes"
+    share, own, body = embedding_share(catalogue), Totals.of(ends), catalogue.body_totals
+    if share and share >= _HEAVY_EMBEDDING_SHARE:
+        message = f"Embeddings and head are {share:.0%} of the bytes"
         if own.bpw and body.bpw and abs(own.bpw - body.bpw) >= 0.05:
             message += f", at {own.bpw:.2f} BPW against {body.bpw:.2f} for the rest"
         yield Finding("info", f"{message}.", max(ends, key=lambda tensor: tensor.bytes or 0).name)

@@ -1,6 +1,8 @@
 """The map as data: for each tower, layers across and roles down. Its size is bounded whatever the model's."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from itertools import takewhile
 
 from inspector.summary import BIASES, NORMS, VECTORS, Share, folded_role, grouped
 from parsers.catalogue import MAIN_TOWER, Catalogue, Tensor, Totals
@@ -23,17 +25,24 @@ class Cell:
 
     @property
     def mixed(self) -> bool:
-        return len(self.share.bytes_by_type) > 1
+        return len(self.share.by_type) > 1
 
 
 @dataclass(frozen=True)
 class Tower:
     name: str
+    stem: str  # the words before the layer's number
     rows: list[str]
     columns: list[range]  # of layers: one each, unless there are too many to draw
     cells: list[Cell]
     depth: list[Totals]  # one for each column
     totals: Totals
+
+    def cells_of(self, tensor: Tensor | None) -> list[Cell]:
+        if tensor is None or tensor.tower != self.name:
+            return []
+        in_layer = (cell for cell in self.cells if tensor.layer in self.columns[cell.column])
+        return [cell for cell in in_layer if any(own is tensor for own in cell.tensors)]
 
 
 @dataclass(frozen=True)
@@ -42,13 +51,9 @@ class Grid:
     outside: list[Tensor]  # in no layer, the largest first
     undrawn_towers: list[str]
 
-    def find(self, tensor: Tensor) -> tuple[Tower, Cell] | None:
-        for tower in self.towers:
-            if tower.name == tensor.tower and tensor.layer is not None:
-                for cell in tower.cells:
-                    if tensor.layer in tower.columns[cell.column] and any(own is tensor for own in cell.tensors):
-                        return tower, cell
-        return None
+    @property
+    def cells(self) -> list[Cell]:
+        return [cell for tower in self.towers for cell in tower.cells]
 
 
 def build(catalogue: Catalogue) -> Grid:
@@ -59,9 +64,10 @@ def build(catalogue: Catalogue) -> Grid:
     return Grid(
         towers=[
             _tower(name, towers[name], expected if name == MAIN_TOWER else 0)
-            for name in sorted(drawn, key=lambda name: (name != MAIN_TOWER, name != "encoder", name))
+            for name in sorted(towers, key=lambda name: (name != MAIN_TOWER, name != "encoder"))
+            if name in drawn
         ],
-        outside=sorted((tensor for tensor in catalogue.tensors if tensor.layer is None), key=lambda t: -(t.bytes or 0)),
+        outside=sorted((own for own in catalogue.tensors if own.layer is None), key=lambda own: -_weight([own])),
         undrawn_towers=[name for name in towers if name not in drawn],
     )
 
@@ -83,11 +89,23 @@ def _tower(name: str, tensors: list[Tensor], expected_layers: int) -> Tower:
     ]
     by_column = grouped(tensors, column_of)
     depth = [Totals.of(by_column.get(column, ())) for column in range(len(columns))]
-    return Tower(name, list(rows), columns, cells, depth, Totals.of(tensors))
+    return Tower(name, _stem(tensors[0].name), list(rows), columns, cells, depth, Totals.of(tensors))
+
+
+def _stem(name: str) -> str:
+    words = name.split(".")
+    before = list(takewhile(lambda word: not word.isdigit(), words))
+    return ".".join(before) if len(before) < len(words) else ""
 
 
 def _rows(tensors: list[Tensor]) -> dict[str, list[Tensor]]:
-    rows = grouped(tensors, folded_role)
+    """A fused matrix has a row of its own, unless other layers keep its projections apart: then it fills theirs."""
+    apart = {tensor.role for tensor in tensors if not tensor.fused}
+    rows: dict[str, list[Tensor]] = defaultdict(list)
+    for tensor in tensors:
+        roles = [role for role, _ in tensor.fused]
+        for label in roles if apart.intersection(roles) else [folded_role(tensor)]:
+            rows[label].append(tensor)
     if len(rows) > _MOST_ROWS:
         lightest = sorted(rows, key=lambda label: -_weight(rows[label]))[_MOST_ROWS - 1 :]
         rows[_OTHER_ROLES] = [tensor for label in lightest for tensor in rows.pop(label)]

@@ -11,10 +11,15 @@ from inspector.rows import Rows, read_strips
 from parsers import weights
 from parsers.catalogue import Catalogue, Tensor
 from parsers.errors import InputError
+from parsers.wording import axes
 
 WeightsKind = Literal["real", "dequantized", "stand-in"]
 
 MOST_WEIGHTS = 2**27
+STAND_IN = (
+    "Stand-in weights: seeded random Gaussians of this shape. The latency is real, but the errors are a stand-in's, "
+    "and real weights usually lose more."
+)
 
 _SAMPLE_STRIPS = 32
 _STAND_IN_DEVIATION = 0.02
@@ -33,12 +38,14 @@ def obstacle(catalogue: Catalogue, tensor: Tensor, *, has_original: bool = False
     """Why the Lab cannot run this tensor, as far as the header tells."""
     if tensor.storage and tensor.storage.caveat:
         return f"{tensor.name} cannot run in the Lab: {tensor.storage.caveat}."
-    if not tensor.is_matrix or not tensor.shape:
-        shape = " × ".join(map(str, tensor.shape or ())) or "no dimensions"
+    if tensor.shape is None:
+        return f"This source gives no shape for {tensor.name}, so there is no matrix to run."
+    if not tensor.is_matrix:
+        shape = axes(tensor.shape)
         return f"{tensor.name} ({shape}) is not a matrix or a stack of experts, so there is nothing to multiply."
     if tensor.shape[-1] > MOST_WEIGHTS:
         return f"A row of {tensor.name} has more than the Lab's limit of {MOST_WEIGHTS:,} weights."
-    return None if has_original or catalogue.locator is None else _why_unreadable(catalogue, tensor)
+    return None if has_original or not catalogue.holds_weights(tensor) else _why_unreadable(catalogue, tensor)
 
 
 def check_original(catalogue: Catalogue, tensor: Tensor, original: Catalogue) -> None:
@@ -64,10 +71,10 @@ def load(catalogue: Catalogue, tensor: Tensor, expert: int | None, original: Cat
             f"{MOST_WEIGHTS:,} weights at once. Errors and latency are the sample's."
         )
 
-    if original is None and catalogue.locator is None:
+    if original is None and not catalogue.holds_weights(tensor):
         generator = np.random.default_rng([zlib.crc32(tensor.name.encode(errors="replace")), expert or 0])
         values = generator.standard_normal((count, own.columns), np.float32) * _STAND_IN_DEVIATION
-        notes.append("Stand-in weights: random Gaussians of this shape. Real weights usually lose more.")
+        notes.append(STAND_IN)
         return Matrix(values, "stand-in", expert, tuple(notes))
     values = read_strips(sources, strips, undo_converter=original is not None)
     if not values.any():

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from parsers.catalogue import Catalogue
-from parsers.metadata import PackedArray
+from parsers.metadata import ArrayPreview, LongArray
 
 _MOST_ITEMS = 200
 
@@ -20,6 +20,7 @@ class Entry:
     length: int | None = None
     items: tuple[tuple[int, str], ...] = ()
     matches: int | None = None  # how many items the search found, where the key itself did not match
+    shortened: bool = False  # the source itself gives only these
 
 
 def search(catalogue: Catalogue, words: str = "") -> list[Entry]:
@@ -27,13 +28,12 @@ def search(catalogue: Catalogue, words: str = "") -> list[Entry]:
     entries = []
     for key, value in catalogue.metadata.items():
         in_key = needle in key.lower()
-        if not isinstance(value, list | PackedArray):
+        if not isinstance(value, list | LongArray):
             if in_key or needle in _text(value).lower():
                 entries.append(Entry(key, _text(value)))
         elif in_key:
-            entries.append(
-                Entry(key, length=len(value), items=tuple(enumerate(map(_text, islice(value, _MOST_ITEMS)))))
-            )
+            items = tuple(enumerate(map(_text, islice(value, _MOST_ITEMS))))
+            entries.append(Entry(key, length=len(value), items=items, shortened=isinstance(value, ArrayPreview)))
         elif found := [(position, text) for position, text in enumerate(map(_text, value)) if needle in text.lower()]:
             entries.append(Entry(key, length=len(value), items=tuple(found[:_MOST_ITEMS]), matches=len(found)))
     return entries

@@ -2,16 +2,18 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from inspector import findings
-from parsers import resolver, synthetic, weights
+from parsers import weights
+from parsers.access import pasted
 from parsers.access.opener import Progress
 from parsers.access.policy import OWNER, Policy
 from parsers.catalogue import Catalogue
-
-SYNTHETIC_SOURCE = synthetic.SOURCE
+from parsers.resolver import Resolver
+from parsers.wording import listed
 
 
 @dataclass(frozen=True)
@@ -21,22 +23,35 @@ class Request:
     source: str
     policy: Policy = OWNER
     files: tuple[str, ...] = ()  # picked together; `source` is then one of them, or empty
+    dtype: str | None = None
+    pasted: bool = False  # `source` is the text itself, however little it looks like one
+
+    @property
+    def address(self) -> str | None:
+        """What opens the same again. Picked files and pasted text have none."""
+        return None if self.files or self.pasted or pasted.is_text(self.source) else self.source
+
+    @property
+    def title(self) -> str:
+        return self.address or listed([Path(file).name for file in self.files]) or pasted.NAME.lower()
 
     def open(self, progress: Progress | None = None) -> Catalogue:
+        resolver = Resolver(self.policy, self.dtype, progress)
         if self.files:
-            catalogue = resolver.resolve_files(self.files, self.source or None, self.policy, progress)
+            catalogue = resolver.files(self.files, self.source or None)
         else:
-            catalogue = resolver.resolve(self.source, self.policy, progress)
+            catalogue = resolver.text(self.source) if self.pasted else resolver.source(self.source)
         catalogue.findings = findings.review(catalogue)
         return catalogue
 
 
-def open_model(source: str | os.PathLike[str]) -> Catalogue:
-    """Reads the headers of a file, a folder, `hf:org/repo[@revision][/path]` or a URL. Reads no weights.
+def open_model(source: str | os.PathLike[str], *, dtype: str | None = None) -> Catalogue:
+    """Reads a file, a folder, `hf:org/repo[@revision][/path]`, a URL, or a text given as it is. Reads no weights.
 
-    Raises `SeveralModelsError` if there is a choice of models, and `InputError` if nothing is usable.
+    `dtype` is for tensors whose type the source does not state. Raises `SeveralModelsError` if there is a choice of
+    models, and `InputError` if nothing is usable.
     """
-    return Request(os.fspath(source)).open()
+    return Request(os.fspath(source), dtype=dtype).open()
 
 
 def read_weights(

@@ -27,6 +27,8 @@ def counterpart(own: Rows, expert: int | None, original: Catalogue) -> list[Rows
             f"{len(own.rows)} × {own.columns}. Is it the same model?"
         )
     for _, theirs, _ in sources:
+        if not original.holds_weights(theirs):
+            raise InputError(f"{original.name} only describes a model. It holds no weights for {theirs.name}.")
         if theirs.is_quantized:
             raise InputError(f"{original.name} is not a float original: it stores {theirs.name} as {theirs.type}.")
     return sources

@@ -1,16 +1,20 @@
-"""Where the bytes went: by type, by role and along the depth."""
+"""Where the bytes went: by type, role, component and part. Where sizes are unknown, where the parameters are."""
 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Literal, TypeVar
 
-from parsers.catalogue import MAIN_TOWER, Catalogue, Tensor, Totals
+from parsers.catalogue import MAIN_TOWER, Catalogue, Part, Tensor, Totals
 
 NORMS, BIASES, VECTORS = "norms", "biases", "other vectors"
 
+Measure = Literal["bytes", "parameters", "tensors"]
+
+_MOST_SHARES = 16
 _NORM = re.compile(r"norm|(^|[._])(ln|bn)", re.IGNORECASE)
+_COMPONENT = re.compile(r"(?:(?:model|transformer)[./])*([^./]*)")
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -21,18 +25,38 @@ class Share:
 
     label: str
     totals: Totals
-    bytes_by_type: dict[str, int]  # the largest first
+    by_type: dict[str, int]  # in one measure, the largest first
 
     @classmethod
-    def of(cls, label: str, tensors: list[Tensor]) -> "Share":
-        sizes: dict[str, int] = defaultdict(int)
+    def of(cls, label: str, tensors: list[Tensor], measure: Measure = "bytes") -> "Share":
+        amounts: dict[str, int] = defaultdict(int)
         for tensor in tensors:
-            sizes[tensor.type] += tensor.bytes or 0
-        return cls(label, Totals.of(tensors), dict(sorted(sizes.items(), key=lambda item: -item[1])))
+            amounts[tensor.type] += amount(tensor, measure)
+        return cls(label, Totals.of(tensors), dict(sorted(amounts.items(), key=lambda item: -item[1])))
 
     @property
-    def known_bytes(self) -> int:
-        return sum(self.bytes_by_type.values())
+    def amount(self) -> int:
+        return sum(self.by_type.values())
+
+
+@dataclass(frozen=True)
+class Quantized:
+    """The quantized tensors. Widths are nominal, and averaged by parameters."""
+
+    totals: Totals
+    bits: float
+    activation_bits: float | None
+
+
+def measure_of(catalogue: Catalogue) -> Measure:
+    """The best that the source allows."""
+    if any(tensor.bytes for tensor in catalogue.tensors):
+        return "bytes"
+    return "parameters" if any(tensor.parameters for tensor in catalogue.tensors) else "tensors"
+
+
+def amount(tensor: Tensor, measure: Measure) -> int:
+    return 1 if measure == "tensors" else getattr(tensor, measure) or 0
 
 
 def grouped(tensors: Iterable[Tensor], key: Callable[[Tensor], Key]) -> dict[Key, list[Tensor]]:
@@ -49,25 +73,78 @@ def folded_role(tensor: Tensor) -> str:
     return NORMS if _NORM.search(tensor.role) else BIASES if "bias" in tensor.role else VECTORS
 
 
-def by_type(catalogue: Catalogue, most: int = 16) -> list[Share]:
-    return _largest(grouped(catalogue.tensors, lambda tensor: tensor.type), most)
+def _role_label(tensor: Tensor) -> str:
+    role = folded_role(tensor)
+    return role if tensor.tower == MAIN_TOWER or tensor.is_vector else f"{tensor.tower} · {role}"
 
 
-def by_role(catalogue: Catalogue, most: int = 16) -> list[Share]:
-    def label(tensor: Tensor) -> str:
-        role = folded_role(tensor)
-        return role if tensor.tower == MAIN_TOWER or tensor.is_vector else f"{tensor.tower} · {role}"
-
-    return _largest(grouped(catalogue.tensors, label), most)
+def component(tensor: Tensor) -> str:
+    """The first word of its name that says something."""
+    match = _COMPONENT.match(tensor.name)
+    return match[1] if match else tensor.name
 
 
-def _largest(groups: dict[str, list[Tensor]], most: int) -> list[Share]:
+def by_type(catalogue: Catalogue, most: int = _MOST_SHARES) -> list[Share]:
+    return _largest(catalogue, lambda tensor: tensor.type, most)
+
+
+def by_role(catalogue: Catalogue, most: int = _MOST_SHARES) -> list[Share]:
+    return _largest(catalogue, _role_label, most)
+
+
+def by_component(catalogue: Catalogue) -> list[Share]:
+    """None for a model of one tower, whose roles tell it all."""
+    shares = _largest(catalogue, component) if len({tensor.tower for tensor in catalogue.tensors}) > 1 else []
+    return shares if len(shares) > 1 else []
+
+
+def _largest(catalogue: Catalogue, label: Callable[[Tensor], str], most: int = _MOST_SHARES) -> list[Share]:
     """At most `most` shares, the largest first; the last may stand for all the rest."""
-    shares = sorted((Share.of(*group) for group in groups.items()), key=lambda share: -share.known_bytes)
+    groups, measure = grouped(catalogue.tensors, label), measure_of(catalogue)
+    shares = sorted((Share.of(*group, measure) for group in groups.items()), key=lambda share: -share.amount)
     if len(shares) <= most:
         return shares
     rest = [tensor for share in shares[most - 1 :] for tensor in groups[share.label]]
-    return [*shares[: most - 1], Share.of(f"{len(shares) - most + 1:,} others", rest)]
+    return [*shares[: most - 1], Share.of(f"{len(shares) - most + 1:,} others", rest, measure)]
+
+
+def bpw_by_part(tensors: Iterable[Tensor]) -> dict[str, float]:
+    """What codes, scales and the like each add to the BPW of the tensors that have such parts. The largest first."""
+    sizes: dict[str, int] = defaultdict(int)
+    parameters = 0
+    for tensor in tensors:
+        if len(tensor.parts) > 1 and tensor.parts[0].name != tensor.parts[-1].name and tensor.bpw:
+            parameters += tensor.parameters or 0
+            for part in tensor.parts:
+                sizes[_part_label(part, tensor)] += part.bytes or 0
+    return {label: 8 * size / parameters for label, size in sorted(sizes.items(), key=lambda item: -item[1])}
+
+
+def _part_label(part: Part, tensor: Tensor) -> str:
+    """What its name adds to its module's, or where names are mere numbers, its dtype."""
+    if part.file is None:
+        return part.name
+    module = tensor.name.removesuffix(".weight")
+    return (part.name.removeprefix(module).lstrip("._") if part.name.startswith(module) else "") or part.dtype
+
+
+def quantized(catalogue: Catalogue) -> Quantized | None:
+    tensors = [tensor for tensor in catalogue.tensors if tensor.is_quantized and tensor.bits and tensor.parameters]
+    if not tensors:
+        return None
+    totals = Totals.of(tensors)
+
+    def mean(width: Callable[[Tensor], float | None]) -> float:
+        return sum((width(tensor) or 16) * (tensor.parameters or 0) for tensor in tensors) / (totals.parameters or 1)
+
+    stated = any(tensor.activation_bits for tensor in tensors)
+    return Quantized(totals, mean(lambda own: own.bits), mean(lambda own: own.activation_bits) if stated else None)
+
+
+def embedding_share(catalogue: Catalogue) -> float | None:
+    """Of the bytes, with the head."""
+    whole, body = catalogue.totals.bytes, catalogue.body_totals.bytes
+    return 1 - body / whole if catalogue.complete and whole and body is not None else None
 
 
 def narrowest(catalogue: Catalogue) -> list[Tensor]:

@@ -35,14 +35,38 @@ class Finding:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Part:
-    """One stored piece of a tensor. `offset` counts from the start of `file`."""
+    """One stored piece of a tensor. `offset` counts bytes from the start of `file`; a description may know neither."""
 
     name: str
-    file: str
-    offset: int
+    file: str | None = None
+    offset: int | None = None
     bytes: int | None
     dtype: str
     shape: Shape
+    element_offset: int | None = None  # where the source counts elements
+
+    @property
+    def span(self) -> range:
+        """Its bytes in the file, as far as they are known."""
+        return range(0) if self.offset is None else range(self.offset, self.offset + (self.bytes or 0))
+
+
+@dataclass(frozen=True, slots=True)
+class Tiling:
+    """How a sampling plan cuts a role into blocks, and how many of them it looks at."""
+
+    label: str
+    block: Shape
+    total_blocks: int
+    sampled_blocks: int
+
+    @property
+    def elements(self) -> int:
+        return self.total_blocks * math.prod(self.block)
+
+    @property
+    def coverage(self) -> float | None:
+        return self.sampled_blocks / self.total_blocks if self.total_blocks else None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -90,11 +114,20 @@ class Tensor:
     reason: str | None = None
     gguf_name: str | None = None
     fused: tuple[tuple[str, int], ...] = ()  # the role and row count of each projection in it
-    storage: Storage | None = None
+    storage: Storage | None = None  # None when the source only describes it
+    pooled: bool = False  # it stands for its role in every layer
+    tilings: tuple[Tiling, ...] = ()
 
     @property
     def parameters(self) -> int | None:
-        return None if self.shape is None else math.prod(self.shape)
+        if self.shape is None:
+            return max(tiling.elements for tiling in self.tilings) if self.tilings else None
+        return math.prod(self.shape)
+
+    @property
+    def stored_width(self) -> int:
+        """The length of the axis that is contiguous in the file."""
+        return self.shape[-2 if self.storage and self.storage.transposed else -1] if self.shape else 1
 
     @property
     def bpw(self) -> float | None:
@@ -108,7 +141,7 @@ class Tensor:
     @property
     def is_quantized(self) -> bool:
         """Whether its stored values have been through a quantizer."""
-        return self.storage is not None and self.storage.quantized
+        return self.storage.quantized if self.storage else self.bits is not None and self.bits < 16
 
     @property
     def is_vector(self) -> bool:
@@ -147,7 +180,7 @@ class Tensor:
 class Totals:
     """Sums over some tensors. One unknown size makes the sum unknown, and one estimate makes it an estimate."""
 
-    tensors: int
+    tensors: int | None
     parameters: int | None
     bytes: int | None
     bpw: float | None
@@ -166,10 +199,31 @@ class Totals:
             size = None if size is None or tensor.bytes is None else size + tensor.bytes
             if tensor.basis == "estimated":
                 basis = "estimated"
+        return cls.given(count, parameters, size, basis)
+
+    @classmethod
+    def given(cls, tensors: int | None, parameters: int | None, size: int | None, basis: Basis) -> Totals:
         bpw = 8 * size / parameters if parameters and size is not None else None
-        return cls(
-            tensors=count, parameters=parameters, bytes=size, bpw=bpw, basis="unknown" if size is None else basis
-        )
+        basis = "unknown" if size is None else basis
+        return cls(tensors=tensors, parameters=parameters, bytes=size, bpw=bpw, basis=basis)
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """A line of a summary: the tensors of one type, or one file."""
+
+    label: str
+    tensors: int | None = None
+    bytes: int | None = None
+    bits: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """What a source states about the whole, when it does not give each tensor's size."""
+
+    totals: Totals
+    tallies: tuple[Tally, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -217,12 +271,16 @@ class Catalogue:
     preset: str | None = None
     original: str | None = None  # the source of the float model, where the metadata names one
     locator: Locator | None = None  # None when there are no weights to read
+    summary: Summary | None = None
+    takes_dtype: bool = False  # the source leaves some types open, for the user to choose
 
     def __repr__(self) -> str:
         return f"<Catalogue {self.name!r}: {len(self.tensors)} tensors>"
 
     @cached_property
     def totals(self) -> Totals:
+        if self.summary:
+            return self.summary.totals
         if not self.tensors and not self.complete:
             return Totals(tensors=0, parameters=None, bytes=None, bpw=None, basis="unknown")
         return Totals.of(self.tensors)
@@ -231,16 +289,21 @@ class Catalogue:
     def body_totals(self) -> Totals:
         """The totals without embeddings and head."""
         if not self.tensors:
-            return self.totals
+            return Totals.given(None, None, None, "unknown") if self.summary else self.totals
         return Totals.of(tensor for tensor in self.tensors if not tensor.is_embedding_or_head)
 
     @cached_property
     def by_name(self) -> dict[str, Tensor]:
         return {tensor.name: tensor for tensor in self.tensors}
 
+    def holds_weights(self, tensor: Tensor) -> bool:
+        """False if the source only describes the tensor."""
+        return self.locator is not None and tensor.storage is not None
+
     def find(self, name: str) -> Tensor | None:
-        """The tensor of that name, if there is one. A trailing `.weight` may be left out."""
-        return self.by_name.get(name) or self.by_name.get(f"{name}.weight")
+        """The tensor of that name, if there is one. A trailing `.weight` makes no difference."""
+        spellings = (name, f"{name}.weight", name.removesuffix(".weight"))
+        return next(filter(None, map(self.by_name.get, spellings)), None)
 
     def tensor(self, name: str) -> Tensor:
         """As `find`, but a missing tensor is an error that names the nearest."""

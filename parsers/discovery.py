@@ -1,30 +1,36 @@
 """Finds the models in a folder or repository. Names only nominate a file; its content decides the format."""
 
+import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import PurePosixPath
 
-from parsers.access.opener import Opener
+from parsers.access.opener import Opener, OpenFile
 from parsers.errors import Choice, InputError, SeveralModelsError
-from parsers.formats import format_of
+from parsers.formats import TextFormat, format_of, text_format_of
+from parsers.manifests import mlc
 from parsers.safetensors import index
 from parsers.shards import ShardSet
+from parsers.text import cleanup
+from parsers.text.document import Document
 from parsers.wording import listed
 
 _WEIGHTS_ENDINGS = (".gguf", ".safetensors", ".sft")
 _INDEX = re.compile(r"\.safetensors\.index(\.\w+)?\.json$")
-_MOST_SNIFFED = 32
+_IN_OLLAMA_STORE = re.compile(r"manifests/[^/]+/[^/]+/[^/]+/[^/]+")
+_MOST_SNIFFED, _MOST_SNIFFED_TEXTS = 32, 64
+_LARGEST_SNIFFED_TEXT = 8_000_000
 
 
 def only_model(opener: Opener, source: str) -> str:
     """The file that opens the folder's one model. Raises `SeveralModelsError` if there is a choice."""
     sizes = opener.folder.listing()
-    models = _by_name(opener, sizes) or _by_content(opener, sizes)
+    models = _by_name(opener, sizes) or _by_content(opener, sizes) or _descriptions(opener, sizes)
     if not models:
         found = f" It has {listed(sorted(sizes), 6)}." if sizes else " It is empty."
-        raise InputError(f"{source} holds no GGUF or safetensors model.{found}")
+        raise InputError(f"{source} holds no model, and no text that describes one.{found}")
     if len(models) == 1:
         return next(iter(models))
     raise SeveralModelsError(source, [_choice(opener, name, models[name], sizes) for name in sorted(models)])
@@ -32,9 +38,13 @@ def only_model(opener: Opener, source: str) -> str:
 
 def _by_name(opener: Opener, sizes: Mapping[str, int | None]) -> dict[str, list[str]]:
     """The file to open for each model, and all the files of its weights."""
+
+    def shards_of(file: OpenFile) -> list[str]:
+        return index.shard_names(Document(file, opener))
+
     models: dict[str, list[str]] = {}
     indexes = sorted(filter(_INDEX.search, sizes))
-    for name, shards in zip(indexes, opener.read_each(indexes, index.shard_names), strict=True):
+    for name, shards in zip(indexes, opener.read_each(indexes, shards_of), strict=True):
         # A repository that was resharded often keeps its old index, which names no file that exists.
         if not isinstance(shards, InputError) and (present := [shard for shard in shards if shard in sizes]):
             models[name] = present
@@ -44,11 +54,17 @@ def _by_name(opener: Opener, sizes: Mapping[str, int | None]) -> dict[str, list[
         if name.lower().endswith(_WEIGHTS_ENDINGS) and name not in indexed:
             sets[ShardSet.of(name) or name].append(name)
     models |= {names[0]: names for names in sets.values()}
-    return models or {name: [] for name in indexes}
+    return models or {name: [] for name in indexes or _manifests(sizes)}
+
+
+def _manifests(names: Iterable[str]) -> list[str]:
+    """MLC writes the same manifest under its old name and its new one."""
+    in_folder = {posixpath.dirname(name): name for name in sorted(names) if posixpath.basename(name) in mlc.NAMES}
+    return [*in_folder.values(), *filter(_IN_OLLAMA_STORE.fullmatch, names)]
 
 
 def _by_content(opener: Opener, sizes: Mapping[str, int | None]) -> dict[str, list[str]]:
-    """For models under other names, such as Ollama's blobs: looks into the largest files."""
+    """For models under other names, such as blobs named by their hash: looks into the largest files."""
     models = {}
     for name in sorted(sizes, key=lambda name: -(sizes[name] or 0))[:_MOST_SNIFFED]:
         with suppress(InputError):
@@ -57,8 +73,23 @@ def _by_content(opener: Opener, sizes: Mapping[str, int | None]) -> dict[str, li
     return models
 
 
+def _descriptions(opener: Opener, sizes: Mapping[str, int | None]) -> dict[str, list[str]]:
+    """The texts that a format recognises. If some lead to weights, the logs and configs beside them are left out."""
+
+    def recognise(file: OpenFile) -> TextFormat | None:
+        return text_format_of(Document(file, opener)) if cleanup.is_text(file.head) else None
+
+    small = [name for name, size in sizes.items() if 0 < (size or 0) <= _LARGEST_SNIFFED_TEXT]
+    names = sorted(small, key=lambda name: (not name.endswith(".json"), name.count("/"), name))[:_MOST_SNIFFED_TEXTS]
+    results = zip(names, opener.read_each(names, recognise), strict=True)
+    found = {name: result for name, result in results if isinstance(result, TextFormat)}
+    return {name: [] for name in [name for name in found if found[name].has_weights] or found}
+
+
 def _choice(opener: Opener, name: str, files: list[str], sizes: Mapping[str, int | None]) -> Choice:
     known = [size for file in files if (size := sizes[file]) is not None]
     shards = ShardSet.of(name)
     title = str(PurePosixPath(name).with_name(shards.title)) if shards else name
-    return Choice(opener.folder.address(name), title, len(files), sum(known) if len(known) == len(files) else None)
+    return Choice(
+        opener.folder.address(name), title, len(files), sum(known) if files and len(known) == len(files) else None
+    )

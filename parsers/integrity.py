@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from parsers.catalogue import Finding, Level, Tensor
-from parsers.wording import byte_size, counted, listed
+from parsers.layout import Layout
+from parsers.wording import byte_size, counted, listed, shortened
 
 _FIRST_PART = re.compile(r"[.-](part1of\d+|split-a+)$")  # of a file that was cut up for uploading
 
@@ -17,7 +18,7 @@ def cut_off(file: str, size: int, tensors: Sequence[Tensor]) -> list[Finding]:
         (end, tensor.name)
         for tensor in tensors
         for part in tensor.parts
-        if part.bytes != 0 and (end := part.offset + (part.bytes or 1)) > size
+        if part.file == file and part.bytes != 0 and (end := part.span.start + (part.bytes or 1)) > size
     ]
     if not ends:
         return []
@@ -28,6 +29,25 @@ def cut_off(file: str, size: int, tensors: Sequence[Tensor]) -> list[Finding]:
         f"leaving {counted(len(ends), 'tensor')} incomplete from {first} on. {remedy}"
     )
     return [Finding("error", message, first)]
+
+
+def layout_faults(tensors: Sequence[Tensor]) -> list[Finding]:
+    """Overlaps, and the gaps that padding does not explain."""
+    layout = Layout.of(tensors)
+    if layout is None:
+        return []
+    gaps = layout.gaps()
+    lost = f"{counted(len(gaps), 'gap')}, {sum(len(gap.span) for gap in gaps):,} {layout.unit} in all"
+    return [
+        *about("error", [overlap.tensor for overlap in layout.overlaps()], "Overlapping the tensor before it"),
+        *about("warning", [gap.tensor for gap in gaps], f"The layout has {lost}, just before"),
+    ]
+
+
+def unreadable_entries(names: Sequence[str], lacking: str) -> list[Finding]:
+    if not names:
+        return []
+    return [Finding("error", f"Left out, for want of {lacking}: {listed([shortened(name, 80) for name in names])}.")]
 
 
 def repeated_names(tensors: Sequence[Tensor]) -> list[Finding]:

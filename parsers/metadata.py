@@ -1,12 +1,14 @@
 """Metadata values: long arrays that stay packed, and lookups that survive a value of the wrong kind."""
 
+import math
 import re
 import struct
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from parsers.catalogue import PerLayer
+from parsers import limits
+from parsers.catalogue import PerLayer, Shape
 
 _DIGITS = re.compile(r" *[0-9]{1,18} *")
 
@@ -38,6 +40,23 @@ class PackedArray:
             yield decode_text(self.data[start:end])
 
 
+@dataclass(frozen=True)
+class ArrayPreview:
+    """An array of which a text shows only the first items."""
+
+    length: int
+    first: tuple[Any, ...]
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.first)
+
+
+LongArray = PackedArray | ArrayPreview
+
+
 def decode_text(data: bytes | bytearray) -> str:
     r"""UTF-8, with any other byte spelled as `\xff`."""
     return data.decode("utf-8", "backslashreplace")
@@ -45,17 +64,19 @@ def decode_text(data: bytes | bytearray) -> str:
 
 def count_at(metadata: Mapping[str, Any], *keys: str) -> int | None:
     """The first of `keys` that holds a whole number."""
-    return next((count for key in keys if (count := _count(metadata.get(key))) is not None), None)
+    return next((count for key in keys if (count := as_count(metadata.get(key))) is not None), None)
 
 
 def per_layer_at(metadata: Mapping[str, Any], *keys: str) -> PerLayer:
     """The first of `keys` that holds a whole number or a list of them."""
     for key in keys:
         value = metadata.get(key)
-        if (count := _count(value)) is not None:
+        if (count := as_count(value)) is not None:
             return count
+        if isinstance(value, ArrayPreview):  # it differs by layer, in a way that is not shown
+            return None
         if isinstance(value, list) and value:
-            counts = tuple(count for item in value if (count := _count(item)) is not None)
+            counts = tuple(count for item in value if (count := as_count(item)) is not None)
             if len(counts) == len(value):
                 return counts
     return None
@@ -66,8 +87,34 @@ def text_at(metadata: Mapping[str, Any], *keys: str) -> str | None:
     return next((value.strip() for key in keys if isinstance(value := metadata.get(key), str) and value.strip()), None)
 
 
-def _count(value: object) -> int | None:
+def as_count(value: object) -> int | None:
     """Edited configs also spell 32 as 32.0 or "32"."""
     if (isinstance(value, float) and value.is_integer()) or (isinstance(value, str) and _DIGITS.fullmatch(value)):
         value = int(value)
-    return value if type(value) is int and value >= 0 else None
+    return value if type(value) is int and 0 <= value <= limits.TENSOR_ELEMENTS else None
+
+
+def as_shape(value: object) -> Shape | None:
+    """A list of whole numbers that a tensor could have as its axes."""
+    if not isinstance(value, list | tuple) or len(value) > limits.NESTING:
+        return None
+    axes = tuple(axis for item in value if (axis := as_count(item)) is not None)
+    return axes if len(axes) == len(value) and math.prod(filter(None, axes)) <= limits.TENSOR_ELEMENTS else None
+
+
+def objects(value: object) -> list[dict[str, Any]]:
+    """The objects in what should be a list of them."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def object_at(metadata: Mapping[str, Any], *keys: str) -> dict[str, Any]:
+    """The first of `keys` that holds an object, or an empty one."""
+    return next((value for key in keys if isinstance(value := metadata.get(key), dict)), {})
+
+
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested objects under dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) and value else {prefix + key: value}
+    return flat

@@ -1,44 +1,70 @@
 """The one way in: from a source and an access policy to a catalogue."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from parsers import synthetic, unreadable
+from parsers import dtypes, examples, limits, unreadable
+from parsers.access import pasted
 from parsers.access.local import LooseFiles
 from parsers.access.locate import locate, tidy
-from parsers.access.opener import Opener, Progress
+from parsers.access.opener import Opener, OpenFile, Progress
 from parsers.access.policy import Policy
-from parsers.catalogue import Catalogue
+from parsers.access.sources import Folder
+from parsers.catalogue import Catalogue, Finding
 from parsers.discovery import only_model
 from parsers.errors import InputError
-from parsers.formats import format_of
+from parsers.formats import TEXT_FORMATS, format_of, text_format_of
+from parsers.text import cleanup
+from parsers.text.document import Document
 
 
-def resolve(source: str, policy: Policy, progress: Progress | None = None) -> Catalogue:
-    source = tidy(source)
-    if source == synthetic.SOURCE:
-        return synthetic.catalogue()
-    folder, name = locate(source, policy)
-    return _read(Opener(folder, progress), name, source)
+@dataclass(frozen=True)
+class Resolver:
+    policy: Policy
+    dtype: str | None = None  # for tensors whose type the source does not state
+    progress: Progress | None = None
+
+    def source(self, source: str) -> Catalogue:
+        if pasted.is_text(source):
+            return self.text(source)
+        source = tidy(source)
+        if source.startswith(examples.SCHEME):
+            return examples.catalogue(source, self.text)
+        return self._read(*locate(source, self.policy), source)
+
+    def text(self, text: str) -> Catalogue:
+        if not text.strip():
+            raise InputError("There is no text to read. Paste a dump, a log, a config, a manifest or a plan.")
+        return self._read(pasted.PastedText(text), pasted.NAME, pasted.NAME)
+
+    def files(self, paths: Sequence[str], chosen: str | None) -> Catalogue:
+        """Opens files that were picked together. `chosen` is one of them, where they hold several models."""
+        if not (self.policy.any_path or self.policy.granted.issuperset(paths)):
+            raise InputError("This server does not open its own files.")
+        path = paths[0] if len(paths) == 1 else chosen
+        return self._read(LooseFiles(tuple(map(Path, paths))), Path(path).name if path else None, "Your selection")
+
+    def _read(self, folder: Folder, name: str | None, source: str) -> Catalogue:
+        dtype = None if self.dtype is None else dtypes.chosen(self.dtype)
+        opener = Opener(folder, self.policy, self.progress)
+        catalogue = _parse(opener.open(name or only_model(opener, source)), opener, dtype)
+        if len(catalogue.tensors) > limits.TENSORS:
+            raise InputError(f"{source} lists {len(catalogue.tensors):,} tensors; the limit is {limits.TENSORS:,}.")
+        if dtype and not catalogue.takes_dtype:
+            catalogue.findings.append(Finding("info", f"The dtype {dtype} was not used: no size here depends on it."))
+        catalogue.source = source
+        if catalogue.locator is None and any(tensor.storage for tensor in catalogue.tensors):
+            catalogue.locator = opener.locator()
+        return catalogue
 
 
-def resolve_files(
-    paths: Sequence[str], chosen: str | None, policy: Policy, progress: Progress | None = None
-) -> Catalogue:
-    """Opens files that were picked together. `chosen` is one of them, where they hold several models."""
-    if not (policy.any_path or policy.granted.issuperset(paths)):
-        raise InputError("This server does not open its own files.")
-    folder = LooseFiles(tuple(map(Path, paths)))
-    path = paths[0] if len(paths) == 1 else chosen
-    return _read(Opener(folder, progress), Path(path).name if path else None, "Your selection")
-
-
-def _read(opener: Opener, name: str | None, source: str) -> Catalogue:
-    file = opener.open(name or only_model(opener, source))
-    found = format_of(file)
-    if not found:
+def _parse(file: OpenFile, opener: Opener, dtype: str | None) -> Catalogue:
+    if binary := format_of(file):
+        return binary.read(file, opener)
+    if not file.head or not cleanup.is_text(file.head):
         raise unreadable.explain(file)
-    catalogue = found.read(file, opener)
-    catalogue.source = source
-    catalogue.locator = opener.locator()
-    return catalogue
+    document = Document(file, opener, dtype)
+    if found := text_format_of(document):
+        return found.read(document)
+    raise unreadable.explain_text(document, list(dict.fromkeys(candidate.title for candidate in TEXT_FORMATS)))

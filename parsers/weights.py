@@ -2,21 +2,22 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
-from parsers.access.sources import ByteSource
 from parsers.catalogue import Catalogue, Tensor
+from parsers.decoding.stored import Decoder, Stored, plain
 from parsers.errors import InputError
 from parsers.gguf import decode as ggml
-from parsers.safetensors import decode as safetensors
+from parsers.manifests import decode as manifests
 from parsers.wording import byte_size
 
-# For a tensor: the values and bytes in one block, and a function that decodes whole blocks.
-CODECS: dict[str, Callable[[Tensor], tuple[int, int, Callable[[bytes], np.ndarray]]]] = {
+# Each raises InputError if it cannot decode the tensor, and reads nothing until its decoder is called.
+CODECS: dict[str, Callable[[Tensor], Decoder]] = {
+    "plain": plain,
     "ggml": ggml.decoder,
-    "safetensors": safetensors.decoder,
+    "mlc": manifests.mlc,
+    "tfjs": manifests.tfjs,
 }
 
 _VALUES_PER_FETCH = 1 << 23
@@ -73,27 +74,18 @@ def _interleaved(rows: np.ndarray, head_size: int) -> np.ndarray:
 
 
 class _StoredMatrix:
-    """A tensor's one part, as rows in the order and orientation of the file."""
+    """A tensor as rows in the order and orientation of the file."""
 
     def __init__(self, catalogue: Catalogue, tensor: Tensor) -> None:
         if catalogue.locator is None or tensor.storage is None or tensor.shape is None or not tensor.parts:
             raise InputError(f"{catalogue.name} holds no weights for {tensor.name}.")
         self.storage = tensor.storage
-        self._locator = catalogue.locator
-        self._part = tensor.parts[0]
-        self._block, self._block_bytes, self._decode = CODECS[self.storage.codec](tensor)
-        self._width = self._part.shape[-1] if self._part.shape else 1
-        if tensor.basis != "exact" or self._part.bytes != self._bytes_of(math.prod(self._part.shape)):
-            raise InputError(f"The bytes of {tensor.name} do not match its type and shape, so it cannot be decoded.")
-        missing = self._part.offset + self._part.bytes - self._locator.sizes[self._part.file]
-        if missing > 0:
-            raise InputError(
-                f"{self._part.file} ends {byte_size(missing)} before {tensor.name} does. Download it again."
-            )
-
-    @cached_property
-    def _source(self) -> ByteSource:
-        return self._locator.folder.open(self._part.file)
+        self._stored = Stored(catalogue.locator)
+        self._decode = CODECS[self.storage.codec](tensor)
+        self._width = tensor.stored_width
+        for part in tensor.parts:
+            if (missing := part.span.stop - catalogue.locator.sizes.get(part.file or "", 0)) > 0:
+                raise InputError(f"{part.file} ends {byte_size(missing)} before {tensor.name} does. Download it again.")
 
     def gather(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         values = np.empty((len(rows), len(columns)), np.float32)
@@ -105,21 +97,8 @@ class _StoredMatrix:
         while done < len(rows):
             first = int(ascending[done])
             batch = slice(done, int(np.searchsorted(ascending, first + step)))
-            fetched = self._rows(first, int(ascending[batch][-1]) + 1)[ascending[batch] - first]
+            with np.errstate(all="ignore"):  # a broken scale is the caller's to report
+                fetched = self._decode(self._stored, first, int(ascending[batch][-1]) + 1)[ascending[batch] - first]
             values[order[batch]] = fetched if whole_rows else fetched[:, columns]
             done = batch.stop
         return values
-
-    def _rows(self, start: int, stop: int) -> np.ndarray:
-        blocks_before, lead = divmod(start * self._width, self._block)  # a row of F4 can start inside a byte
-        count = (stop - start) * self._width
-        length = self._bytes_of(lead + count)
-        data = self._source.read(self._part.offset + blocks_before * self._block_bytes, length)
-        self._locator.check_unchanged(self._part.file, self._source)
-        if len(data) < length:
-            raise InputError(f"Only part of {self._part.name} could be read from {self._part.file}. Try again.")
-        with np.errstate(all="ignore"):  # a broken scale is the caller's to report
-            return self._decode(data).ravel()[lead : lead + count].reshape(stop - start, self._width)
-
-    def _bytes_of(self, values: int) -> int:
-        return -(-values // self._block) * self._block_bytes

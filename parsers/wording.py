@@ -41,6 +41,10 @@ def _scaled(value: float | None, units: Sequence[str]) -> str:
     return f"{value:,.{decimals}f}{units[power]}"
 
 
+def axes(shape: Sequence[int] | None) -> str:
+    return "unknown" if shape is None else " × ".join(map(str, shape)) or "scalar"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

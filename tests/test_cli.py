@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import subprocess
 import sys
 
@@ -30,7 +31,7 @@ def test_show_json_has_the_documented_keys(run, tiny_gguf):
     assert document["metadata"]["tokenizer.ggml.tokens"]["length"] == 2000
     tensor = next(tensor for tensor in document["tensors"] if tensor["name"] == "blk.3.attn_k.weight")
     (part,) = tensor.pop("parts")
-    assert set(part) == {"name", "file", "offset", "bytes", "dtype", "shape"}
+    assert set(part) == {"name", "file", "offset", "bytes", "dtype", "shape", "element_offset"}
     assert tensor == {
         "name": "blk.3.attn_k.weight",
         "tower": "main",
@@ -48,6 +49,7 @@ def test_show_json_has_the_documented_keys(run, tiny_gguf):
         "source_type": None,
         "reason": "Rows of 96 do not divide by 256, the block size of Q4_K.",
         "gguf_name": "blk.3.attn_k.weight",
+        "tilings": [],
         "scheme": {"name": "Q5_0", "block": 32, "block_bytes": 22},
     }
 
@@ -61,7 +63,7 @@ def test_show_as_text_and_csv(run, tiny_gguf):
 
 def test_estimates_are_marked(run, tmp_path):
     (tmp_path / "m").write_bytes(gguf_bytes([Stored("w", (4, 64), 77, bytes(128))]))
-    assert "≈4.00 BPW" in run("show", tmp_path / "m")[1]
+    assert "Bits per weight: ≈4.00" in run("show", tmp_path / "m")[1]
 
 
 @pytest.mark.parametrize("flags", [[], ["--json"], ["--csv"]])
@@ -145,3 +147,10 @@ def test_bench_names_the_machine(run):
     assert document["device"] in run("bench", *flags)[1]
     assert "Not run at 8 × 100" in run("bench", *flags, "--shape", "8x100")[1]
     assert run("bench", "--shape", "big")[0] == run("bench", *flags, "--backend", "reference")[0] == 2
+
+
+def test_show_takes_a_dtype_and_prints_a_plan_by_tiling(run):
+    assert json.loads(run("show", "example:manifest", "--json")[1])["totals"]["bytes"] is None
+    totals = json.loads(run("show", "example:manifest", "--dtype", "fp16", "--json")[1])["totals"]
+    assert totals["bytes"] == 2 * totals["parameters"]
+    assert re.search(r"embed_tokens.weight +2d-128 +128 × 128 +12,000 +256 +2.1%", run("show", "example:plan")[1])

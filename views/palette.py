@@ -11,7 +11,7 @@ from itertools import pairwise
 
 Stops = Sequence[tuple[float, str]]
 
-UNKNOWN = "#d98cb3"
+UNKNOWN = "#d9a8c2"
 SELECTION = "#f0502f"
 ACCENT = "#6366f1"
 NEUTRAL = "#8b95a7"
@@ -30,6 +30,9 @@ _BITS: Stops = (
     (32, "#bcc3cf"),
 )
 _SHADES = (0, -0.22, 0.3, -0.4, 0.5, -0.11, 0.15)  # towards white, or black
+
+COVERAGE: Stops = ((-3, "#fde9c9"), (-2, "#f7b877"), (-1, "#d1524f"), (0, "#6d1f5e"))  # by the share's logarithm
+SERIES = (ACCENT, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
 
 
 def of_bits(bits: float | None) -> str:
@@ -52,6 +55,16 @@ def of_size(size: int, smallest: int, largest: int) -> str:
     if largest <= smallest:
         return along(HEAT, 0.5 if size >= smallest else 0)
     return along(HEAT, math.log(max(size, smallest) / smallest) / math.log(largest / smallest))
+
+
+def of_coverage(share: float | None) -> str:
+    return along(COVERAGE, math.log10(share or 1e-9))
+
+
+def ink_on(colour: str) -> str:
+    """A text colour that can be read on it."""
+    red, green, blue = bytes.fromhex(colour[1:])
+    return "#0f172a" if 0.3 * red + 0.59 * green + 0.11 * blue > 135 else "#ffffff"
 
 
 def along(stops: Stops, value: float) -> str:

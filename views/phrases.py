@@ -3,12 +3,33 @@
 from collections.abc import Sequence
 
 from inspector.lab import LabReport, Latency, SchemeResult
-from parsers.catalogue import MAIN_TOWER, Basis, Catalogue, Shape, Tensor, Totals
-from parsers.wording import byte_size, counted, listed, shortened
+from inspector.summary import Measure
+from parsers.catalogue import MAIN_TOWER, Basis, Catalogue, Tally, Tensor, Totals
+from parsers.wording import axes, byte_size, counted, listed, magnitude, shortened
 
 LATENCY_CAVEAT = "Latency is that of Quantscope's own kernel on this one matrix, not of a serving engine."
 PARENT_CAVEAT = "The metadata suggests that source. For a fine-tune it may be the parent, whose weights differ."
 WEIGHTS_KINDS = {"real": "real weights", "dequantized": "dequantized weights", "stand-in": "stand-in weights"}
+
+_SETTINGS = {
+    "perm": "Inputs permuted",
+    "block_in": "Input rotation size",
+    "block_out": "Output rotation size",
+    "row_rot": "Output rotation",
+    "quant": "Quantized data",
+    "KV": "Bits per step, KV",
+    "V": "Weights per step, V",
+    "L": "State bits, L",
+    "tlut_bits": "Table bits",
+    "lut_bits": "Table bits",
+    "vec_sz": "Vector size",
+    "in_part": "Split columns",
+    "out_part": "Split rows",
+    "hadU": "Input Hadamard",
+    "hadV": "Output Hadamard",
+}
+
+shape = axes
 
 
 def bpw(value: float | None, basis: Basis = "exact") -> str:
@@ -22,11 +43,50 @@ def size(value: int | None, basis: Basis = "exact") -> str:
 
 
 def amounts(totals: Totals) -> str:
+    if totals.bytes is None:
+        return "size unknown" if totals.parameters is None else f"{magnitude(totals.parameters)} parameters"
     return f"{size(totals.bytes, totals.basis)} · {bpw(totals.bpw, totals.basis)} BPW"
 
 
-def shape(axes: Shape | None) -> str:
-    return "unknown" if axes is None else " × ".join(map(str, axes)) or "scalar"
+def amount(value: int, measure: Measure) -> str:
+    return {"bytes": byte_size, "parameters": magnitude, "tensors": exact}[measure](value)
+
+
+def tally(line: Tally) -> str:
+    return byte_size(line.bytes) if line.tensors is None else counted(line.tensors, "tensor")
+
+
+def bits(value: float) -> str:
+    return f"{round(value, 2):g}"
+
+
+def short_bits(value: float | None) -> str:
+    """For a cell of the map: 3¼."""
+    if value is None:
+        return ""
+    whole, quarters = divmod(4 * value, 4)
+    return f"{whole:.0f}{' ¼½¾'[int(quarters)]}".strip() if quarters.is_integer() else f"{value:.1f}"
+
+
+def settings(tensor: Tensor) -> list[tuple[str, str]]:
+    """Its scheme, for people."""
+    scheme = dict(tensor.scheme or {})
+    scheme.pop("name", None)
+    if "block_bytes" in scheme:
+        scheme["block"] = f"{counted(scheme['block'], 'weight')} in {scheme.pop('block_bytes')} B"
+    return [
+        (_SETTINGS.get(key) or key.replace("_", " ").capitalize(), _setting(key, value))
+        for key, value in scheme.items()
+        if value is not None
+    ]
+
+
+def _setting(key: str, value: object) -> str:
+    if isinstance(value, list):
+        return (" × " if key == "tile" else " and ").join(map(str, value))
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def exact(count: int | None) -> str:
@@ -59,7 +119,7 @@ def subtitle(catalogue: Catalogue) -> str:
 def place(tensor: Tensor) -> str:
     words = (
         tensor.tower if tensor.tower != MAIN_TOWER else None,
-        "outside the layers" if tensor.layer is None else f"layer {tensor.layer}",
+        "all layers" if tensor.pooled else "outside the layers" if tensor.layer is None else f"layer {tensor.layer}",
         None if tensor.expert is None else f"expert {tensor.expert}",
     )
     return " · ".join(filter(None, words))

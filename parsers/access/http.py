@@ -175,7 +175,7 @@ class UrlFolder:
             fetch_limit=self.fetch_limit,
         )
 
-    def listing(self) -> Mapping[str, int | None]:
+    def listing(self, *, deep: bool = True) -> Mapping[str, int | None]:
         return {}
 
     def address(self, name: str) -> str:

@@ -40,7 +40,7 @@ class HubFolder:
             fetch_limit=self.policy.fetch_limit,
         )
 
-    def listing(self) -> Mapping[str, int | None]:
+    def listing(self, *, deep: bool = True) -> Mapping[str, int | None]:
         return {path[len(self.prefix) :]: size for path, size in self.sizes.items() if path.startswith(self.prefix)}
 
     def address(self, name: str) -> str:

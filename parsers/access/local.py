@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from parsers.errors import InputError, NotFoundError
 
-_LISTING_DEPTH = 3
+_LISTING_DEPTH = 4  # as deep as the manifests of an Ollama store
 _LISTING_FILES = 50_000
 _PACKAGE_FOLDERS = frozenset({"node_modules", "site-packages", "__pycache__"})
 
@@ -47,11 +47,11 @@ class LocalFolder:
     def open(self, name: str) -> LocalFile:
         return LocalFile(self.path / name)
 
-    def listing(self) -> Mapping[str, int | None]:
+    def listing(self, *, deep: bool = True) -> Mapping[str, int | None]:
         sizes: dict[str, int | None] = {}
         for parent, folders, names in os.walk(self.path, followlinks=True):
             inside = Path(parent).relative_to(self.path)
-            descend = len(inside.parts) < _LISTING_DEPTH
+            descend = deep and len(inside.parts) < _LISTING_DEPTH
             folders[:] = [name for name in folders if descend and name[0] != "." and name not in _PACKAGE_FOLDERS]
             for name in names:
                 if name[0] != ".":
@@ -75,7 +75,7 @@ class LooseFiles:
     def open(self, name: str) -> LocalFile:
         return LocalFile(Path(self.address(name)))
 
-    def listing(self) -> Mapping[str, int | None]:
+    def listing(self, *, deep: bool = True) -> Mapping[str, int | None]:
         return {path.name: LocalFile(path).size for path in self.paths}
 
     def address(self, name: str) -> str:

@@ -36,8 +36,8 @@ def tidy(source: str) -> str:
 def locate(source: str, policy: Policy) -> Located:
     if not source:
         raise InputError("Give a path, a Hub repository (hf:org/repo) or a URL.")
-    if "\0" in source or "\n" in source:
-        raise InputError("A source is one line: a path, a Hub repository (hf:org/repo) or a URL.")
+    if "\0" in source:
+        raise InputError("A path, a Hub repository (hf:org/repo) or a URL cannot hold a NUL character.")
     scheme, _, rest = source.partition(":")
     if scheme.lower() == "hf":
         return _on_hub(_HUB_SOURCE.fullmatch(rest.strip("/ ")), source, policy)

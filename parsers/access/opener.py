@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from parsers.access.policy import Policy
 from parsers.access.sources import ByteSource, Folder, Locator, stays_inside
 from parsers.errors import InputError
 
@@ -43,8 +44,9 @@ class OpenFile:
 class Opener:
     """Lives for one `open`."""
 
-    def __init__(self, folder: Folder, progress: Progress | None = None) -> None:
+    def __init__(self, folder: Folder, policy: Policy, progress: Progress | None = None) -> None:
         self.folder = folder
+        self.policy = policy
         self._progress = progress
         self._files: dict[str, OpenFile] = {}
 

@@ -29,8 +29,8 @@ class Folder(Protocol):
     def open(self, name: str) -> ByteSource:
         """May put off any error until the first read."""
 
-    def listing(self) -> Mapping[str, int | None]:
-        """The names and sizes of its files, as far as they can be listed."""
+    def listing(self, *, deep: bool = True) -> Mapping[str, int | None]:
+        """The names and sizes of its files, as far as they can be listed. Unless `deep`, it may skip its folders."""
 
     def address(self, name: str) -> str:
         """A source that opens `name`."""

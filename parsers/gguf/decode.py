@@ -1,11 +1,10 @@
 """Decodes rows of a ggml type to float32. The `gguf` package does the block formats that it knows."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from parsers.catalogue import Tensor
-from parsers.errors import InputError
+from parsers.decoding.elements import Blocks, not_decoded
+from parsers.decoding.stored import Decoder, blockwise
 from parsers.gguf.types import BY_NAME, MAINLINE, GgmlType
 
 _PLAIN = {"F16": "f2", "F32": "f4", "F64": "f8", "I8": "i1", "I16": "i2", "I32": "i4", "I64": "i8"}
@@ -48,19 +47,22 @@ def _decode_q8_k(blocks: np.ndarray) -> np.ndarray:
 _OWN_DECODERS = {"Q1_0": _decode_q1_0, "Q2_0": _decode_q2_0, "Q8_1": _decode_q8_1, "Q8_K": _decode_q8_k}
 
 
-def decoder(tensor: Tensor) -> tuple[int, int, Callable[[bytes], np.ndarray]]:
-    """The weights and bytes in a block of this tensor, and a function that decodes whole blocks."""
+def decoder(tensor: Tensor) -> Decoder:
+    return blockwise(tensor, _blocks(tensor))
+
+
+def _blocks(tensor: Tensor) -> Blocks:
     kind = BY_NAME.get(tensor.type)
     if kind is None or kind not in MAINLINE:
-        raise _not_decoded(tensor, tensor.type)
+        raise not_decoded(tensor.name, tensor.type)
     big_endian = tensor.storage is not None and tensor.storage.big_endian
     if kind.name in _PLAIN:
         dtype = (">" if big_endian else "<") + _PLAIN[kind.name]
-        return 1, kind.block_bytes, lambda data: np.frombuffer(data, dtype).astype(np.float32)
+        return Blocks(1, kind.block_bytes, lambda data: np.frombuffer(data, dtype).astype(np.float32))
     if big_endian and kind.name not in _HALF_FIELDS:
-        raise _not_decoded(tensor, f"big-endian {kind.name}")
+        raise not_decoded(tensor.name, f"big-endian {kind.name}")
     swapped = _HALF_FIELDS[kind.name] if big_endian else ()
-    return kind.block, kind.block_bytes, lambda data: _decode_blocks(data, kind, swapped, tensor)
+    return Blocks(kind.block, kind.block_bytes, lambda data: _decode_blocks(data, kind, swapped, tensor))
 
 
 def _decode_blocks(data: bytes, kind: GgmlType, swapped: tuple[int, ...], tensor: Tensor) -> np.ndarray:
@@ -78,8 +80,4 @@ def _decode_blocks(data: bytes, kind: GgmlType, swapped: tuple[int, ...], tensor
         known = gguf.GGMLQuantizationType[kind.name]
         return np.concatenate([gguf.dequantize(piece, known).ravel() for piece in pieces if piece.size])
     except (KeyError, NotImplementedError):
-        raise _not_decoded(tensor, kind.name) from None
-
-
-def _not_decoded(tensor: Tensor, layout: str) -> InputError:
-    return InputError(f"{tensor.name} is stored as {layout}, which Quantscope lists but cannot decode.")
+        raise not_decoded(tensor.name, kind.name) from None

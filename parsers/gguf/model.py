@@ -27,10 +27,10 @@ _REPOSITORY = re.compile(r"(?:https?://(?:huggingface\.co|hf\.co)/)?(\w[\w.-]*/\
 
 
 def describe(catalogue: Catalogue) -> None:
-    """Completes a catalogue that has its tensors and GGUF metadata."""
+    """Completes a catalogue that has its tensors and GGUF metadata. A preset that it names already is kept."""
     catalogue.architecture = _architecture(catalogue.metadata, _is_tied(catalogue))
     catalogue.original = _original(catalogue.metadata)
-    catalogue.preset = presets.name_of(catalogue.metadata)
+    catalogue.preset = catalogue.preset or presets.name_of(catalogue.metadata)
     assign_places(catalogue)
     for tensor in catalogue.tensors:
         tensor.gguf_name = tensor.name

@@ -46,8 +46,8 @@ def explain(catalogue: Catalogue) -> None:
     """Gives each tensor that fell back its reason, and adds a finding that accounts for the extra bits."""
     if not catalogue.preset:
         return
-    base = BY_NAME[_BASE_TYPES.get(catalogue.preset) or re.sub(r"_K_[SML]$", "_K", catalogue.preset)]
-    if not base.quantized:
+    base = BY_NAME.get(_BASE_TYPES.get(catalogue.preset) or re.sub(r"_K_[SML]$", "_K", catalogue.preset))
+    if base is None or not base.quantized:
         return
     causes: dict[str, list[Tensor]] = defaultdict(list)
     for tensor in catalogue.tensors:
@@ -55,10 +55,10 @@ def explain(catalogue: Catalogue) -> None:
             causes[_cause(tensor, base)].append(tensor)
     fallen = causes.get("fallback", [])
     for tensor in fallen:
-        tensor.reason = f"{_indivisible([tensor], base)}, the block size of {base.name}."
+        tensor.reason = tensor.reason or f"{_indivisible([tensor], base)}, the block size of {base.name}."
 
     totals = catalogue.totals
-    if totals.bpw is None or not totals.parameters:
+    if totals.bpw is None or not totals.parameters or not catalogue.complete:
         return
     shifts = {cause: _extra_bits(tensors, base) / totals.parameters for cause, tensors in causes.items()}
     costly_fallback = shifts.get("fallback", 0) >= _COSTLY_FALLBACK_BPW

@@ -10,19 +10,27 @@ from parsers.naming import fusion, roles
 from parsers.naming.towers import name_towers, tower_outside
 
 # `classifier.1.weight` is a step of a sequence, not a layer: a layer has named parts.
-_IN_LAYER = re.compile(r"(?P<stack>.+?)\.(?P<layer>[0-9]{1,6})\.(?!(?:weight|bias)$)(?P<words>.+)", re.DOTALL)
+_IN_LAYER = re.compile(r"(?P<stack>.+?)\.(?P<layer>[0-9]{1,6}|\*)\.(?!(?:weight|bias)$)(?P<words>.+)", re.DOTALL)
+# `pm.l0.wo` and `block_3_expand`. So many words end in a digit that this is tried only where nothing else is a layer.
+_IN_COMPACT_LAYER = re.compile(r"(?P<stack>[^0-9]*[A-Za-z])_?(?P<layer>[0-9]{1,4})[._](?P<words>.+)", re.DOTALL)
+_BARE_PARAMETER = re.compile(r"weight|bias|kernel|w|b|gamma|beta|(?:running|moving|num)_\w+")
 _EXPERT = re.compile(r"(?<=experts)\.(?:expert_)?([0-9]{1,6})(?=\.)")
 _OLD_GGUF_EXPERT = re.compile(r"^(ffn_(?:gate|up|down))\.([0-9]{1,6})(?=\.)")
+_SUFFIXES = dict.fromkeys(("weight", "w", "wT", "g", "kernel"), "weight") | dict.fromkeys(("bias", "b"), "bias")
 _OLD_SUFFIXES = {"gamma": "weight", "beta": "bias"}
 
 
 def assign_places(catalogue: Catalogue) -> None:
+    matches = [_IN_LAYER.fullmatch(_dotted(tensor)) for tensor in catalogue.tensors]
+    if not any(matches):
+        matches = _compact_layers(catalogue.tensors)
     # Tensors are grouped by spelling, so that 500,000 of them cost as many lookups as one layer does.
     stacks: dict[str, dict[str, list[Tensor]]] = defaultdict(lambda: defaultdict(list))
     outside = []
-    for tensor in catalogue.tensors:
-        if match := _IN_LAYER.fullmatch(tensor.name):
-            tensor.layer = int(match["layer"])
+    for tensor, match in zip(catalogue.tensors, matches, strict=True):
+        if match:
+            tensor.pooled = match["layer"] == "*"
+            tensor.layer = None if tensor.pooled else int(match["layer"])
             tensor.expert, words = _split_expert(match["words"])
             stacks[match["stack"]][words].append(tensor)
         else:
@@ -34,6 +42,21 @@ def assign_places(catalogue: Catalogue) -> None:
         _assign(spellings, towers[stack], meanings, in_layer=True)
     _assign_outside(outside, towers)
     fusion.mark_fused(catalogue)
+
+
+def _dotted(tensor: Tensor) -> str:
+    """TensorFlow separates words with slashes."""
+    return tensor.name if "." in tensor.name else tensor.name.replace("/", ".")
+
+
+def _compact_layers(tensors: Sequence[Tensor]) -> list[re.Match[str] | None]:
+    """A stack has several numbers, and parts with names: `fc1.weight` and `fc2.weight` do not make one."""
+    matches = [_IN_COMPACT_LAYER.fullmatch(_dotted(tensor)) for tensor in tensors]
+    numbers: dict[str, set[str]] = defaultdict(set)
+    for match in matches:
+        if match and not _BARE_PARAMETER.fullmatch(match["words"]):
+            numbers[match["stack"]].add(match["layer"])
+    return [match if match and len(numbers[match["stack"]]) > 1 else None for match in matches]
 
 
 def _is_gguf(stack: str) -> bool:
@@ -56,9 +79,9 @@ def _assign_outside(tensors: Sequence[Tensor], towers: dict[str, str]) -> None:
     by_tower: dict[str, dict[str, list[Tensor]]] = defaultdict(lambda: defaultdict(list))
     lead_ins: dict[str, set[str]] = defaultdict(set)
     for tensor in tensors:
-        tower, words = tower_outside(tensor.name, towers)
+        tower, words = tower_outside(_dotted(tensor), towers)
         by_tower[tower][words].append(tensor)
-        lead_ins[tower].add(tensor.name.removesuffix(words))
+        lead_ins[tower].add(_dotted(tensor).removesuffix(words))
 
     def meanings(tower: str, words: str) -> list[str]:
         if words in roles.OUTER_ROLES or any(map(_is_gguf, towers)):
@@ -82,14 +105,15 @@ def _assign(
         for tensor in tensors:
             tensor.tower = tower
             tensor.role = role if suffix == "weight" else f"{role}.{suffix}"
-            tensor.gguf_name = stem and f"{stem.replace('{}', str(tensor.layer))}.{suffix}"
+            if stem and not tensor.pooled:
+                tensor.gguf_name = f"{stem.replace('{}', str(tensor.layer))}.{suffix}"
 
 
 def _split_suffix(words: str, meanings: Callable[[str], list[str]]) -> tuple[str, str]:
     """A module and what the tensor is to it: its weight, its bias, or a part such as `scales`."""
     module, _, last = words.rpartition(".")
-    if module and last in ("weight", "bias"):
-        return module, last
+    if module and last in _SUFFIXES:
+        return module, _SUFFIXES[last]
     if module and not meanings(words) and meanings(module):
         return module, _OLD_SUFFIXES.get(last, last)
     return words, "weight"

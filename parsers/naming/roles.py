@@ -39,6 +39,14 @@ _GGUF_TOWERS = {
 
 # Common names that the gguf package lacks, or maps to a role that would hide a fusion.
 _MORE_LAYER_NAMES = {
+    **{f"w{letters}": f"attn_{letters}" for letters in ("q", "k", "v", "qkv")},
+    "wo": "attn_output",
+    "w1": "ffn_gate",
+    "w2": "ffn_down",
+    "w3": "ffn_up",
+    "ff.net.0.proj": "ffn_up",
+    "ff.net.2": "ffn_down",
+    "mixer.qkv_proj": "attn_qkv",
     "mlp.gate_up_proj": "ffn_gate_up",
     "feed_forward.experts.gate_up_proj": "ffn_gate_up_exps",
     "block_sparse_moe.input_linear": "ffn_gate_up_exps",
@@ -57,7 +65,12 @@ _MORE_LAYER_NAMES = {
     "encoder_attn.out_proj": "cross_attn_output",
     "encoder_attn_layer_norm": "cross_attn_norm",
 }
-_MORE_OUTER_NAMES = {"embed_positions": "position_embd", "embeddings.cls_token": "class_embd", "proj_out": "output"}
+_MORE_OUTER_NAMES = {
+    "embed_positions": "position_embd",
+    "embeddings.cls_token": "class_embd",
+    "proj_out": "output",
+    "embd": "token_embd",
+}
 
 
 def rank(role: str) -> int:

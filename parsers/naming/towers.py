@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from parsers.catalogue import MAIN_TOWER
 
-_FILLER = frozenset({"model", "transformer", "layers", "layer", "blocks", "block", "blk", "h", "transformer_blocks"})
+_FILLER = frozenset(
+    {"model", "transformer", "layers", "layer", "l", "blocks", "block", "blk", "b", "h", "transformer_blocks"}
+)
 _KINDS = (
     ("vision", re.compile(r"^(v|mm|vpm|vit)$|vision|visual|image_encoder|multi_modal")),
     ("audio", re.compile(r"^a$|audio")),
@@ -42,6 +44,10 @@ def tower_outside(name: str, towers: Mapping[str, str]) -> tuple[str, str]:
         tower = nearest[0]
     elif kind in shared:
         tower = kind
+    elif (
+        shared and MAIN_TOWER not in shared and words[0] not in _FILLER and words[1:] not in ([], ["weight"], ["bias"])
+    ):
+        return words[0], ".".join(words[1:])  # a component without layers, in a model without a main tower
     else:
         tower = MAIN_TOWER
     taken = shared.get(tower, 0)

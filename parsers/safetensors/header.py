@@ -9,25 +9,18 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from parsers import integrity, jsontext, limits, unreadable
+from parsers import integrity, limits, unreadable
 from parsers.access.opener import OpenFile
 from parsers.catalogue import Finding, Part, Storage, Tensor
+from parsers.dtypes import BITS, FLOATS
 from parsers.errors import InputError
 from parsers.metadata import decode_text
+from parsers.text import jsontext
 from parsers.wording import byte_size, counted, listed, shortened
 
-BITS = {
-    "F4": 4,
-    **dict.fromkeys(("F6_E2M3", "F6_E3M2"), 6),
-    **dict.fromkeys(("BOOL", "U8", "I8", "F8_E4M3", "F8_E5M2", "F8_E8M0", "F8_E4M3FNUZ", "F8_E5M2FNUZ"), 8),
-    **dict.fromkeys(("I16", "U16", "F16", "BF16"), 16),
-    **dict.fromkeys(("I32", "U32", "F32"), 32),
-    **dict.fromkeys(("I64", "U64", "F64", "C64"), 64),
-}
-
 _LENGTH_BYTES = 8
-_FLOAT = Storage(codec="safetensors")
-_NARROW = Storage(codec="safetensors", quantized=True)
+_FLOAT = Storage(codec="plain")
+_NARROW = Storage(codec="plain", quantized=True)
 
 
 @dataclass
@@ -40,10 +33,12 @@ class Header:
 
 
 def matches(head: bytes) -> bool:
-    """There is no magic: look for JSON after eight bytes that are not themselves text."""
+    """There is no magic: look for JSON after a length, or for its entries after eight bytes that are no text."""
     length, text = head[:_LENGTH_BYTES], head[_LENGTH_BYTES:]
     is_object = text.lstrip(b" \t\r\n").startswith(b"{") and b"\0" not in text[:2]
-    return is_object and (length.endswith(b"\0\0") or not length.isascii() or b'"data_offsets"' in text[:1024])
+    has_entries = b'"data_offsets"' in text or b'"__metadata__"' in text[:100]
+    is_number = length.endswith((b"\0\0", b"\xff\xff"))
+    return is_object and (is_number or (has_entries and not length.endswith((b"\n", b" "))))
 
 
 def read_header(file: OpenFile) -> Header:
@@ -116,14 +111,14 @@ def _tensor(name: str, entry: Any, file: str, data_start: int) -> Tensor | None:
         bytes=size,  # from the offsets, so that a dtype newer than this reader still counts
         basis="exact",
         parts=(Part(name=name, file=file, offset=data_start + begin, bytes=size, dtype=dtype, shape=shape),),
-        storage=_FLOAT if dtype in ("F16", "BF16", "F32", "F64") else _NARROW,
+        storage=_FLOAT if dtype in FLOATS else _NARROW,
     )
 
 
 def _unaccounted(tensors: list[Tensor], text: str, file: OpenFile, data_start: int) -> list[Finding]:
     if (hidden := text.count('"data_offsets"') - len(tensors)) > 0:  # JSON keeps only the last of a repeated key
         return [Finding("error", f"{file.name} repeats a tensor's name, which hides {counted(hidden, 'tensor')}.")]
-    end = max((tensor.parts[0].offset + (tensor.bytes or 0) for tensor in tensors), default=data_start)
+    end = max((tensor.parts[0].span.stop for tensor in tensors), default=data_start)
     if file.size > end:
         extra = byte_size(file.size - end)
         return [Finding("warning", f"{file.name} has {extra} after its last tensor, which safetensors forbids.")]
@@ -137,16 +132,9 @@ def _layout_faults(tensors: list[Tensor]) -> list[Finding]:
         for tensor in tensors
         if tensor.bits and math.ceil((tensor.parameters or 0) * tensor.bits / 8) != tensor.bytes
     ]
-    overlapping, end = [], 0
-    for tensor in sorted(tensors, key=lambda tensor: tensor.parts[0].offset):
-        if tensor.bytes:
-            start = tensor.parts[0].offset
-            if start < end:
-                overlapping.append(tensor)
-            end = max(end, start + tensor.bytes)
     dtypes = listed(sorted({shortened(tensor.type, 40) for tensor in unknown}))
     return [
         *integrity.about("error", missized, "The stored bytes do not match the dtype and shape of"),
-        *integrity.about("error", overlapping, "Overlapping the tensor before it"),
+        *integrity.layout_faults(tensors),
         *integrity.about("warning", unknown, f"Unknown dtype {dtypes}, sized by its offsets"),
     ]

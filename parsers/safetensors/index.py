@@ -1,28 +1,78 @@
-"""`model.safetensors.index.json`: which shard holds each tensor."""
+"""`model.safetensors.index.json`: which shard holds each tensor. It has no shapes or dtypes."""
 
+import re
 from contextlib import suppress
 
-from parsers import jsontext
-from parsers.access.opener import OpenFile
+from parsers import estimates
+from parsers.catalogue import Catalogue, Finding, Part, Summary, Tensor, Totals
+from parsers.dtypes import UNKNOWN
 from parsers.errors import InputError
+from parsers.metadata import count_at, object_at
+from parsers.text.document import Document
+from parsers.wording import listed
+
+_PART = re.compile(
+    r"(?P<module>.+?)(?:\.(?:qweight|qzeros|scales|biases|g_idx|SCB|weight_format|weight_packed|weight_scale(?:_inv|_2)?"
+    r"|weight_shape|weight_zero_point|weight_global_scale|input_(?:global_)?scale|weight\.\w+(?:\.\w+)?)|(?P<stack>_blocks|_scales))"
+)
+# A part that gives the method away, and the width of a code if that follows.
+_METHODS = {".SCB": ("bitsandbytes int8", 8), ".absmax": ("bitsandbytes 4-bit", 4), "_blocks": ("MXFP4", 4)}
 
 
-def matches(head: bytes) -> bool:
-    text = jsontext.without_remarks(jsontext.decode(head)).lstrip()
-    return text.startswith("{") and '"weight_map"' in text
+def matches(document: Document) -> bool:
+    return "weight_map" in document.object
 
 
-def weight_map(file: OpenFile) -> dict[str, str]:
-    shards = jsontext.read_object(file).get("weight_map")
+def weight_map(document: Document) -> dict[str, str]:
+    shards = document.object.get("weight_map")
     if not isinstance(shards, dict) or not shards or not all(isinstance(shard, str) for shard in shards.values()):
-        raise InputError(f"The weight_map of {file.name} does not map tensor names to file names.")
+        raise InputError(f"The weight_map of {document.file.name} does not map tensor names to file names.")
     return shards
 
 
-def shard_names(file: OpenFile) -> list[str]:
+def shard_names(document: Document) -> list[str]:
     """The shards that the index names inside its own folder."""
     names = []
-    for shard in sorted(set(weight_map(file).values())):
+    for shard in sorted(set(weight_map(document).values())):
         with suppress(InputError):
-            names.append(file.beside(shard))
+            names.append(document.file.beside(shard))
     return names
+
+
+def alone(document: Document, name: str) -> Catalogue:
+    """What an index tells without its shards: names, and perhaps totals."""
+    shards = weight_map(document)
+    grouped: dict[str, list[Part]] = {}
+    for stored, shard in shards.items():
+        match = _PART.fullmatch(stored)
+        owner = stored if not match else match["module"] if match["stack"] else f"{match['module']}.weight"
+        grouped.setdefault(owner, []).append(Part(name=stored, file=shard, bytes=None, dtype=UNKNOWN, shape=()))
+    tensors = [_tensor(owner, parts) for owner, parts in grouped.items()]
+    stated = object_at(document.object, "metadata")
+    catalogue = Catalogue(
+        name=name,
+        kind="safetensors-index",
+        format="safetensors index",
+        tensors=tensors,
+        metadata=dict(stated),
+        findings=document.json_faults(),
+        complete=not document.json.fault,
+    )
+    if catalogue.complete:
+        # A packed checkpoint may count its words as parameters.
+        parameters = count_at(stated, "total_parameters") if len(tensors) == len(shards) else None
+        catalogue.summary = Summary(Totals.given(len(tensors), parameters, count_at(stated, "total_size"), "exact"))
+    message = (
+        "An index gives names and a total size, but no shapes or types. They are in its shards, and none of those is "
+        f"beside it: {listed(sorted(set(shards.values())), 2)}."
+    )
+    catalogue.findings.append(Finding("warning", message))
+    return catalogue
+
+
+def _tensor(name: str, parts: list[Part]) -> Tensor:
+    tensor = estimates.plain(name, None, None, parts=tuple(parts))
+    if len(parts) > 1:
+        known = (method for ending, method in _METHODS.items() if any(part.name.endswith(ending) for part in parts))
+        tensor.type, tensor.bits = next(known, ("quantized", None))
+    return tensor

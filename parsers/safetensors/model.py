@@ -1,19 +1,15 @@
 """What the config and the tensor names say about a Hugging Face checkpoint."""
 
 import re
-from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
 
-from parsers import jsontext
 from parsers.access.opener import Opener, OpenFile
-from parsers.catalogue import Architecture, Catalogue, Finding, Tensor, Totals
-from parsers.errors import InputError, NotFoundError
-from parsers.metadata import count_at, per_layer_at, text_at
+from parsers.catalogue import Catalogue, Finding, Tensor, Totals
+from parsers.hf import config as hf
+from parsers.metadata import flattened
 from parsers.naming.places import assign_places
 from parsers.wording import counted, magnitude
 
-_GENERATES = re.compile("CausalLM|LMHead|ConditionalGeneration")
 _MASK = re.compile(r"\.(attn|attention)\.bias$")
 _CONV1D = re.compile(r"\.(c_attn|q_attn|c_proj|c_fc)\.weight$")
 _TRANSPOSED_STACKS = ("gpt_oss", "llama4", "qwen3_vl_moe")
@@ -25,55 +21,15 @@ _COMPANION = re.compile(
 
 def describe(catalogue: Catalogue, file: OpenFile, opener: Opener) -> None:
     """Completes a catalogue that has its stored tensors, with the `config.json` beside `file` if there is one."""
-    config: dict[str, Any] = {}
-    try:
-        config = jsontext.read_object(opener.open(file.beside("config.json")))
-    except NotFoundError:
-        pass
-    except InputError as error:
-        catalogue.findings.append(Finding("warning", f"The config was not used. {error}"))
-    catalogue.metadata |= _flattened("config", config)
-    catalogue.architecture = _architecture(config)
-    _restore_orientation(catalogue)
-    _mark_packed(catalogue)
-    _note_masks(catalogue)
+    config = hf.beside(file, opener, catalogue)
+    catalogue.metadata |= flattened(config, "config.")
+    catalogue.architecture = hf.architecture(config)
+    if catalogue.kind == "safetensors":
+        _restore_orientation(catalogue)
+        _mark_packed(catalogue)
+        _note_masks(catalogue)
     assign_places(catalogue)
-    _infer_tied_head(catalogue, config)
-
-
-def _flattened(prefix: str, values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, dict) and value:
-            yield from _flattened(f"{prefix}.{key}", value)
-        else:
-            yield f"{prefix}.{key}", value
-
-
-def _architecture(config: Mapping[str, Any]) -> Architecture:
-    text = config.get("text_config")
-    own = {**config, **text} if isinstance(text, dict) else config
-    heads = ("num_attention_heads", "n_head", "num_heads", "n_heads")
-    return Architecture(
-        name=text_at(config, "model_type"),
-        layers=count_at(own, "num_hidden_layers", "n_layer", "num_layers", "n_layers"),
-        width=count_at(own, "hidden_size", "n_embd", "d_model", "dim"),
-        heads=per_layer_at(own, *heads),
-        kv_heads=1 if own.get("multi_query") is True else per_layer_at(own, "num_key_value_heads", *heads),
-        head_size=per_layer_at(own, "head_dim", "d_kv"),
-        experts=count_at(own, "num_local_experts", "num_experts", "n_routed_experts") or None,
-        active_experts=per_layer_at(own, "num_experts_per_tok") or None,
-        context=count_at(own, "max_position_embeddings", "n_positions"),
-        window=None if own.get("use_sliding_window") is False else per_layer_at(own, "sliding_window"),
-        tied_head=tied if isinstance(tied := own.get("tie_word_embeddings"), bool) else None,
-    )
-
-
-def _infer_tied_head(catalogue: Catalogue, config: Mapping[str, Any]) -> None:
-    """A config may leave out `tie_word_embeddings`. A model that generates text and stores no head has it tied."""
-    generates = _GENERATES.search(str(config.get("architectures")))
-    if generates and catalogue.complete and catalogue.architecture.tied_head is None:
-        tied = not any(tensor.role.startswith("output.") or tensor.role == "output" for tensor in catalogue.tensors)
-        catalogue.architecture = replace(catalogue.architecture, tied_head=tied)
+    hf.infer_tied_head(catalogue, config)
 
 
 def _restore_orientation(catalogue: Catalogue) -> None:

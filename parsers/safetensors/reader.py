@@ -11,12 +11,12 @@ from parsers.catalogue import Catalogue, Finding
 from parsers.errors import InputError, NotFoundError
 from parsers.safetensors import index
 from parsers.safetensors.header import Header, matches, read_header
-from parsers.safetensors.index import matches as matches_index
 from parsers.safetensors.model import describe
 from parsers.shards import ShardSet, unread_shards
+from parsers.text.document import Document
 from parsers.wording import listed
 
-__all__ = ["matches", "matches_index", "read", "read_index"]
+__all__ = ["matches", "read", "read_index"]
 
 _ANONYMOUS = ("model", "diffusion_pytorch_model", "adapter_model", "consolidated")
 
@@ -26,9 +26,9 @@ def read(file: OpenFile, opener: Opener) -> Catalogue:
     if not shards:
         return _merge([file.name], [read_header(file)], file, opener)
     with suppress(InputError):
-        index_file = opener.open(f"{shards.stem}{shards.ending}.index.json")
-        if file.name in index.shard_names(index_file):
-            return read_index(index_file, opener)
+        document = Document(opener.open(f"{shards.stem}{shards.ending}.index.json"), opener)
+        if not document.json.fault and file.name in index.shard_names(document):
+            return read_index(document)
     names = _numbered_names(shards, opener)
     if file.name not in names:
         names.append(file.name)
@@ -50,8 +50,8 @@ def _numbered_names(shards: ShardSet, opener: Opener) -> list[str]:
     return [zeroth, *names[:-1], *filter(exists, names[-1:])]
 
 
-def read_index(file: OpenFile, opener: Opener) -> Catalogue:
-    promised = index.weight_map(file)
+def read_index(document: Document) -> Catalogue:
+    file, opener, promised = document.file, document.opener, index.weight_map(document)
     names, refusals = [], []
     for shard in sorted(set(promised.values())):
         try:
@@ -61,24 +61,26 @@ def read_index(file: OpenFile, opener: Opener) -> Catalogue:
     if not names:
         raise InputError(refusals[0].message)
     names = list(dict.fromkeys(names))
-    catalogue = _merge(names, opener.read_each(names, read_header), file, opener)
-    catalogue.findings += refusals
+    results = opener.read_each(names, read_header)
+    if all(isinstance(result, NotFoundError) for result in results):
+        catalogue = index.alone(document, _title(file.name, opener))
+        describe(catalogue, file, opener)
+        catalogue.findings += refusals
+        return catalogue
+    catalogue = _merge(names, results, file, opener)
+    catalogue.findings += refusals + document.json_faults()
     absent = [name for name in promised if name not in catalogue.by_name]
     if absent and catalogue.complete and not refusals:
         catalogue.findings.append(Finding("error", f"The index lists tensors that no shard holds: {listed(absent)}."))
-    catalogue.complete &= not absent
+    catalogue.complete &= not (absent or document.json.fault)
     return catalogue
 
 
 def _merge(names: Sequence[str], results: Sequence[Header | InputError], given: OpenFile, opener: Opener) -> Catalogue:
     headers = [result for result in results if isinstance(result, Header)]
     if not headers:
-        for result in results:
-            if isinstance(result, InputError) and not isinstance(result, NotFoundError):
-                raise result
-        raise InputError(
-            f"{given.name} holds no shapes or types, and none of its shards is beside it: {listed(names)}."
-        )
+        errors = [result for result in results if isinstance(result, InputError)]
+        raise min(errors, key=lambda error: isinstance(error, NotFoundError))
     tensors = [tensor for header in headers for tensor in header.tensors]
     catalogue = Catalogue(
         name=_title(given.name, opener),

@@ -9,46 +9,9 @@ import pytest
 from playwright.sync_api import expect
 
 from inspector import open_model, quantize
+from tests.page.actions import go_to, point_at, run_lab, selected, type_source, visit
 from tests.support.files import floats, gaussian, gguf_bytes
 from tests.support.processes import QUANTSCOPE, serving
-
-
-def type_source(page, source):
-    page.locator("#source input").fill(str(source))
-    page.get_by_role("button", name="Open", exact=True).click()
-
-
-def visit(page, app, source, **state):
-    page.goto(f"{app}?{urlencode({'a': source, **state})}")
-    expect(page.locator(".headline")).to_be_visible()
-
-
-def go_to(page, tab):
-    page.get_by_role("tab", name=tab).click()
-
-
-def selected(page):
-    return page.locator(".detail h2:visible")
-
-
-def point_at(page, role, layer):
-    """Moves the mouse to the cell where two labels of the map meet."""
-    row = page.locator("#map .ytick text").filter(has_text=re.compile(f"^{re.escape(role)}$"))
-    column = page.locator("#map .xtick text").filter(has_text=re.compile(f"^{layer}$"))
-    expect(row).to_be_visible()
-    page.wait_for_timeout(500)  # Plotly settles its margins after the first drawing
-    across, down = column.bounding_box(), row.bounding_box()
-    position = across["x"] + across["width"] / 2, down["y"] + down["height"] / 2
-    page.mouse.move(*position, steps=3)
-    page.wait_for_timeout(200)  # a click goes to the hovered cell, which Plotly updates every 50 ms
-    expect(page.locator("#map .hovertext")).to_be_visible()
-    return position
-
-
-def run_lab(page):
-    page.get_by_role("button", name="Run", exact=True).click()
-    expect(page.locator("#speed .bars .point")).to_have_count(9)
-    expect(page.get_by_role("button", name="Run", exact=True)).to_be_visible()
 
 
 def test_open_click_a_cell_run_the_lab_and_read_the_result(page, app, tiny_gguf):
@@ -109,7 +72,7 @@ def test_synthetic_example_is_labelled_and_can_be_recoloured(page, app):
     page.goto(app)
     page.locator(".examples button").first.click()
     expect(page.locator(".headline .badge")).to_have_text("synthetic")
-    for mode, entry in [("Bits", "2-bit"), ("BPW", "6.56"), ("Bytes", "MB"), ("Type", "IQ4_NL")]:
+    for mode, entry in [("Bits", "2-bit"), ("BPW", "6.56"), ("Size", "MB"), ("Type", "IQ4_NL")]:
         page.locator("#colour label", has_text=mode).click()
         expect(page.locator(".qs .legend")).to_contain_text(entry)
     page.locator(".outside button", has_text="token_embd").click()

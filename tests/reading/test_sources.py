@@ -98,7 +98,7 @@ def test_folder_with_a_model_under_another_name(tmp_path):
 
 def test_folder_without_a_model_says_what_it_has(tmp_path):
     (tmp_path / "pytorch_model.bin").write_bytes(b"PK\x03\x04")
-    with pytest.raises(InputError, match=r"no GGUF or safetensors model. It has pytorch_model.bin"):
+    with pytest.raises(InputError, match=r"no text that describes one. It has pytorch_model.bin"):
         open_model(tmp_path)
 
 

@@ -10,6 +10,7 @@ import typer
 from inspector import SeveralModelsError
 from parsers.access.locate import tidy
 from parsers.access.policy import OWNER_IN_BROWSER, VISITOR, Policy
+from views.commands.terminal import Dtype
 from views.page.shelf import Shelf
 from views.page.site import Site
 
@@ -22,6 +23,7 @@ def open_page(
     hosted: Annotated[
         bool, typer.Option("--hosted", help="Treat visitors as strangers. Implied by any address but loopback.")
     ] = False,
+    dtype: Dtype = None,
 ) -> None:
     """Open the page in a browser."""
     on_space = "SPACE_ID" in os.environ
@@ -29,10 +31,10 @@ def open_page(
     hosted = hosted or on_space or not _is_loopback(host)
     policy: Policy = VISITOR if hosted else OWNER_IN_BROWSER
     start = tidy(source) if source else None
-    site = Site(policy.granting(start) if start else policy, hosted, start, Shelf())
+    site = Site(policy.granting(start) if start else policy, hosted, start, Shelf(), dtype)
     if start:  # a bad source should fail here, not in the browser; with several models, the page offers the choice
         with suppress(SeveralModelsError):
-            site.request(start).open()
+            site.request(start, dtype).open()
 
     from views.page.server import serve  # Gradio takes seconds to import
 

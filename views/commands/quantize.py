@@ -8,7 +8,7 @@ import typer
 from inspector import engine, export, lab
 from views import phrases
 from views.commands import terminal
-from views.commands.terminal import AsJson, Backend, Batches, Source, open_source, say, table
+from views.commands.terminal import AsJson, Backend, Batches, Dtype, Source, open_source, say, table
 
 
 def quantize(
@@ -24,11 +24,12 @@ def quantize(
     original: Annotated[
         str | None, typer.Option(help="The float model behind a quantized SOURCE, to take the weights from.")
     ] = None,
+    dtype: Dtype = None,
     as_json: AsJson = False,
 ) -> None:
     """Quantize one matrix, and measure its error and latency."""
     schemes = engine.check_schemes(schemes)
-    catalogue = open_source(source)
+    catalogue = open_source(source, dtype)
     float_model = open_source(original) if original else None
     reports = lab.stream(
         catalogue, tensor, schemes, batches=batches or lab.BATCHES, backend=backend, expert=expert, original=float_model

@@ -7,22 +7,24 @@ from typing import Annotated
 import typer
 
 from inspector import Catalogue, InputError, Tensor, export, summary
-from parsers.wording import counted, printable
-from views import phrases
-from views.commands.terminal import AsJson, Source, open_source, say, table
+from parsers.catalogue import Tiling
+from parsers.wording import magnitude, printable
+from views import headline, phrases
+from views.commands.terminal import AsJson, Dtype, Source, open_source, say, table
 
 _LEVEL_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold blue"}
 
 
 def show(
     source: Source,
+    dtype: Dtype = None,
     as_json: AsJson = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the tensors as CSV.")] = False,
 ) -> None:
-    """List a model's tensors and sum up where its bits went. Reads only headers."""
+    """List a model's tensors and sum up where its bits went. Reads only headers, or a text that describes the model."""
     if as_json and as_csv:
         raise InputError("Give --json or --csv, not both.")
-    catalogue = open_source(source)
+    catalogue = open_source(source, dtype)
     if as_json:
         sys.stdout.write(export.dumps(export.to_json(catalogue)))
     elif as_csv:
@@ -36,21 +38,21 @@ def show(
 
 def _describe(catalogue: Catalogue) -> None:
     """The summary comes last, where a terminal leaves it in view."""
-    if catalogue.tensors:
+    if any(tensor.tilings for tensor in catalogue.tensors):
+        rows = (_tiling_row(tensor, tiling) for tensor in catalogue.tensors for tiling in tensor.tilings)
+        table(("Role", "Tiling", "Block", "Blocks", "Sampled", "Coverage"), rows, "<<>>>>")
+    elif catalogue.tensors:
         table(("Tensor", "Shape", "Type", "BPW", "Size"), map(_tensor_row, catalogue.tensors), "<><>>")
-        _shares("Role", summary.by_role(catalogue))
-        _shares("Type", summary.by_type(catalogue))
-    totals, body = catalogue.totals, catalogue.body_totals
-    say((catalogue.name, "bold"), "  ", (phrases.subtitle(catalogue), "dim"))
-    say(
-        (f"{phrases.bpw(totals.bpw, totals.basis)} BPW", "bold"),
-        f", {phrases.bpw(body.bpw, body.basis)} without embeddings and head",
-    )
-    say(
-        f"{phrases.exact(totals.bytes)} bytes ({totals.basis}), {phrases.exact(totals.parameters)} parameters, ",
-        counted(totals.tensors, "tensor"),
-        "" if catalogue.complete else ", in the part of the model that could be read",
-    )
+    breakdowns = {"Component": summary.by_component, "Role": summary.by_role, "Type": summary.by_type}
+    for heading, shares_of in breakdowns.items():
+        if shares := shares_of(catalogue):
+            _shares(heading, shares, summary.measure_of(catalogue))
+    if catalogue.summary and catalogue.summary.tallies:
+        table(("Stated", ""), ([tally.label, phrases.tally(tally)] for tally in catalogue.summary.tallies), "<>")
+    badge = headline.badge(catalogue)
+    say((catalogue.name, "bold"), f" ({badge.text})  " if badge else "  ", (phrases.subtitle(catalogue), "dim"))
+    for tile in headline.tiles(catalogue):
+        say(f"{tile.title}: ", (tile.value, "bold"), f" ({tile.remark})" if tile.remark else "")
     for finding in catalogue.findings:
         say((f"{finding.level}: ", _LEVEL_STYLES[finding.level]), finding.message)
 
@@ -60,16 +62,22 @@ def _tensor_row(tensor: Tensor) -> list[str]:
     return [tensor.name, phrases.shape(tensor.shape), tensor.type, *amounts]
 
 
-def _shares(heading: str, shares: Sequence[summary.Share]) -> None:
-    whole = sum(share.known_bytes for share in shares)
+def _tiling_row(tensor: Tensor, tiling: Tiling) -> list[str]:
+    counts = map(phrases.exact, (tiling.total_blocks, tiling.sampled_blocks))
+    return [tensor.name, tiling.label, phrases.shape(tiling.block), *counts, phrases.percent(tiling.coverage)]
+
+
+def _shares(heading: str, shares: Sequence[summary.Share], measure: summary.Measure) -> None:
+    whole = sum(share.amount for share in shares)
     rows = (
         [
             share.label,
-            f"{share.totals.tensors:,}",
+            phrases.exact(share.totals.tensors),
+            magnitude(share.totals.parameters),
             phrases.bpw(share.totals.bpw, share.totals.basis),
             phrases.size(share.totals.bytes, share.totals.basis),
-            phrases.percent(share.totals.bytes / whole if whole and share.totals.bytes is not None else None),
+            phrases.percent(share.amount / whole if whole and getattr(share.totals, measure) is not None else None),
         ]
         for share in shares
     )
-    table((heading, "Tensors", "BPW", "Size", "Share"), rows, "<>>>>")
+    table((heading, "Tensors", "Parameters", "BPW", "Size", "Share"), rows, "<>>>>>")

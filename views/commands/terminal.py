@@ -19,6 +19,9 @@ from views import phrases
 Source = Annotated[
     str, typer.Argument(help="A file, a folder, hf:org/repo[@revision][/path], a URL, or - for standard input.")
 ]
+Dtype = Annotated[
+    str | None, typer.Option(help="F32, F16, BF16 or another type, for a manifest or config that states none.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Batches = Annotated[
     list[int] | None, typer.Option("--batch", help="Tokens per call; repeat for several. Default: 1, 16 and 256.")
@@ -67,6 +70,7 @@ def working(message: str) -> Iterator[Callable[[str], None]]:
         yield lambda update: status.update(Text(printable(update)))
 
 
-def open_source(source: str) -> Catalogue:
-    with working(f"Reading {source}") as update:
-        return Request(source).open(lambda done, total: update(f"Reading header {done} of {total}"))
+def open_source(source: str, dtype: str | None = None) -> Catalogue:
+    request = Request(source, dtype=dtype)
+    with working(f"Reading {request.title}") as update:
+        return request.open(lambda done, total: update(f"Reading header {done} of {total}"))

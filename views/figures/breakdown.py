@@ -1,72 +1,89 @@
-"""Bytes by role and by type, and BPW along the depth."""
+"""Sizes by role, type, component and part, and along the depth."""
 
 from collections.abc import Mapping, Sequence
 
 import plotly.graph_objects as go
 
 from inspector.grid import Grid
-from inspector.summary import Share
-from parsers.wording import byte_size, counted
+from inspector.summary import Measure, Share
+from parsers.wording import counted
 from views import palette, phrases
 from views.figures.style import axis, figure, label
 
 _BAR_PIXELS = 25
-_TOWER_COLOURS = (palette.ACCENT, "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00")
+_FLAT_BPW = 0.01
 
 
-def byte_bars(shares: Sequence[Share], type_colours: Mapping[str, str]) -> go.Figure:
+def share_bars(shares: Sequence[Share], measure: Measure, type_colours: Mapping[str, str]) -> go.Figure:
     """One bar for each share, divided by type."""
-    whole = sum(share.known_bytes for share in shares) or 1
+    whole = sum(share.amount for share in shares) or 1
     traces = []
     for name, colour in type_colours.items():
-        if rows := [row for row, share in enumerate(shares) if name in share.bytes_by_type]:
-            sizes = [shares[row].bytes_by_type[name] for row in rows]
-            hover = [_hover(shares[row], name) for row in rows]
-            traces.append(
-                go.Bar(x=sizes, y=rows, orientation="h", marker_color=colour, hovertext=hover, hoverinfo="text")
-            )
-    longest = max((share.known_bytes for share in shares), default=0) or 1
-    amounts = [
-        {
-            "x": share.known_bytes,
-            "y": row,
-            "text": _amount(share, whole),
-            "showarrow": False,
-            "xanchor": "left",
-            "xshift": 3,
-        }
-        for row, share in enumerate(shares)
+        if rows := [row for row, share in enumerate(shares) if name in share.by_type]:
+            sizes = [shares[row].by_type[name] for row in rows]
+            hover = [_hover(shares[row], name, measure) for row in rows]
+            own = colour if len(type_colours) > 1 or measure == "bytes" else palette.ACCENT
+            traces.append(go.Bar(x=sizes, y=rows, orientation="h", marker_color=own, hovertext=hover, hoverinfo="text"))
+    return _bars(traces, [(share.label, share.amount, _amount(share, whole, measure)) for share in shares])
+
+
+def part_bars(bpw_by_part: Mapping[str, float]) -> go.Figure:
+    rows = [(name, bpw, f"{bpw:.3f}") for name, bpw in list(bpw_by_part.items())[:10]]
+    sizes = [bpw for _, bpw, _ in rows]
+    bar = go.Bar(x=sizes, y=list(range(len(rows))), orientation="h", marker_color=palette.ACCENT, hoverinfo="skip")
+    return _bars([bar], rows)
+
+
+def _bars(traces: list[go.Bar], rows: Sequence[tuple[str, float, str]]) -> go.Figure:
+    """Each row has a label, a length, and a text for its end."""
+    ends = [
+        {"x": length, "y": row, "text": text, "showarrow": False, "xanchor": "left", "xshift": 3}
+        for row, (_, length, text) in enumerate(rows)
     ]
-    labels = [label(share.label, 28) for share in shares]
+    labels = [label(name, 28) for name, _, _ in rows]
     return figure(
         traces,
-        _BAR_PIXELS * len(shares) + 12,
+        _BAR_PIXELS * len(rows) + 12,
         barmode="stack",
         bargap=0.3,
-        margin={"l": 4, "r": 118, "t": 6, "b": 6},  # room for the amounts
-        annotations=amounts,
-        xaxis=axis(visible=False, range=[0, longest]),
-        yaxis=axis(tickvals=list(range(len(shares))), ticktext=labels, range=[len(shares) - 0.5, -0.5], showgrid=False),
+        margin={"l": 4, "r": 124, "t": 6, "b": 6},  # room for the texts
+        annotations=ends,
+        xaxis=axis(visible=False, range=[0, max((length for _, length, _ in rows), default=0) or 1]),
+        yaxis=axis(tickvals=list(range(len(rows))), ticktext=labels, range=[len(rows) - 0.5, -0.5], showgrid=False),
     )
 
 
-def _amount(share: Share, whole: int) -> str:
-    size = phrases.size(share.totals.bytes, share.totals.basis)
-    return size if share.totals.bytes is None else f"{size} · {phrases.percent(share.known_bytes / whole)}"
+def _amount(share: Share, whole: int, measure: Measure) -> str:
+    if getattr(share.totals, measure) is None:
+        return "unknown"
+    rough = "≈" if measure == "bytes" and share.totals.basis == "estimated" else ""
+    return f"{rough}{phrases.amount(share.amount, measure)} · {phrases.percent(share.amount / whole)}"
 
 
-def _hover(share: Share, type_name: str) -> str:
-    totals = share.totals
-    overall = f"{counted(totals.tensors, 'tensor')} · {phrases.bpw(totals.bpw, totals.basis)} BPW"
-    part = f"<br>{label(type_name)}: {byte_size(share.bytes_by_type[type_name])}" if share.label != type_name else ""
+def _hover(share: Share, type_name: str, measure: Measure) -> str:
+    overall = f"{counted(share.totals.tensors or 0, 'tensor')} · {phrases.amounts(share.totals)}"
+    part = (
+        f"<br>{label(type_name)}: {phrases.amount(share.by_type[type_name], measure)}"
+        if share.by_type.keys() - {type_name}
+        else ""
+    )
     return f"<b>{label(share.label)}</b><br>{overall}{part}"
 
 
-def depth(grid: Grid) -> go.Figure:
-    """Each layer's BPW, over all of its tensors."""
+def depth_quantity(grid: Grid, measure: Measure) -> str | None:
+    """BPW, unless that is unknown or the same in every layer: then the layers' sizes."""
+    if not grid.towers or measure == "tensors":
+        return None
+    values = [totals.bpw for tower in grid.towers for totals in tower.depth if totals.bpw is not None]
+    return "bpw" if values and max(values) - min(values) > _FLAT_BPW else measure
+
+
+def depth(grid: Grid, quantity: str) -> go.Figure:
+    """`quantity` is a field of each layer's totals."""
     traces, values = [], []
     for position, tower in enumerate(grid.towers):
-        values += [totals.bpw for totals in tower.depth if totals.bpw is not None]
+        own = [getattr(totals, quantity) if totals.tensors else None for totals in tower.depth]
+        values += [value for value in own if value is not None]
         hover = [
             f"Layer {layers.start}<br>{phrases.amounts(totals)}"
             for layers, totals in zip(tower.columns, tower.depth, strict=True)
@@ -74,10 +91,10 @@ def depth(grid: Grid) -> go.Figure:
         traces.append(
             go.Scatter(
                 x=[layers.start for layers in tower.columns],
-                y=[totals.bpw for totals in tower.depth],
+                y=own,
                 name=label(tower.name, 30),
                 mode="lines+markers",
-                line={"shape": "hvh", "width": 2, "color": _TOWER_COLOURS[position % len(_TOWER_COLOURS)]},
+                line={"shape": "hvh", "width": 2, "color": palette.SERIES[position % len(palette.SERIES)]},
                 marker_size=5,
                 hovertext=hover,
                 hoverinfo="text",
@@ -86,10 +103,15 @@ def depth(grid: Grid) -> go.Figure:
     low, high = min(values, default=0), max(values, default=1)
     room = max(0.25, (high - low) * 0.15)  # rounding noise must not look like a difference
     shallow = all(len(tower.columns) <= 12 for tower in grid.towers)
+    if quantity == "bpw":
+        scale = axis("BPW", range=[low - room, high + room])
+    else:
+        units = {"exponentformat": "SI", "ticksuffix": "B"} if quantity == "bytes" else {"exponentformat": "B"}
+        scale = axis(range=[0, high * 1.12], **units)
     return figure(
         traces,
         200,
         showlegend=len(traces) > 1,
         xaxis=axis("Layer", showgrid=False, dtick=1 if shallow else None),
-        yaxis=axis("BPW", range=[low - room, high + room]),
+        yaxis=scale,
     )

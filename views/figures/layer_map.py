@@ -6,14 +6,16 @@ from typing import Any
 import plotly.graph_objects as go
 
 from inspector.grid import Cell, Grid, Tower
-from parsers.catalogue import MAIN_TOWER, Tensor
+from parsers.catalogue import MAIN_TOWER, Tensor, Totals
 from parsers.wording import counted, listed
-from views import palette, phrases
+from views import phrases
 from views.colouring import Colouring
+from views.figures.cells import cells, outline, writing
 from views.figures.style import axis, figure, label
 
 _TITLE_PIXELS, _TICK_PIXELS = 26, 24
 _LEAST_PIXELS = 90  # Plotly drops a hover label that is taller than the figure
+_NARROWEST_PIXELS, _LETTER_PIXELS = 500, 6.5  # of the cells together in a window of 1280; of a cell's text
 _LEAST_COLUMNS = 6  # keeps the cells of a shallow model from becoming bars
 
 
@@ -25,7 +27,7 @@ def layer_map(grid: Grid, colouring: Colouring, selected: Tensor | None, number:
     above = _TITLE_PIXELS if titled else 2
     height = max(_LEAST_PIXELS, rows * row_pixels + len(grid.towers) * (above + _TICK_PIXELS))
     width = max(_LEAST_COLUMNS, *(len(tower.columns) for tower in grid.towers))
-    found = grid.find(selected) if selected else None
+    text = _fitting_text(grid, colouring, width)
 
     traces: list[Any] = []
     layout: dict[str, Any] = {"annotations": [], "shapes": []}
@@ -35,43 +37,29 @@ def layer_map(grid: Grid, colouring: Colouring, selected: Tensor | None, number:
         x, y = f"x{suffix}", f"y{suffix}"
         top += above
         bottom = top + len(tower.rows) * row_pixels
-        traces += [trace.update(xaxis=x, yaxis=y) for trace in _traces(tower, colouring, number, width)]
+        drawn = _traces(tower, colouring, number, width) + ([_writing(tower, colouring, text)] if text else [])
+        traces += [trace.update(xaxis=x, yaxis=y) for trace in drawn]
         layout[f"xaxis{suffix}"] = _layer_axis(tower, width, anchor=y)
         layout[f"yaxis{suffix}"] = _role_axis(tower, anchor=x, domain=[1 - bottom / height, 1 - top / height])
         if titled:
             layout["annotations"].append(_title(tower, y))
-        if found and found[0] is tower:
-            layout["shapes"].append(_outline(found[1], x, y))
+        layout["shapes"] += [outline(cell.column, cell.row, x, y) for cell in tower.cells_of(selected)]
         top = bottom + _TICK_PIXELS
     return figure(traces, height, margin={"l": 4, "r": 4, "t": 0, "b": 0}, **layout)
 
 
 def _traces(tower: Tower, colouring: Colouring, number: Callable[[Tensor], int], width: int) -> list[Any]:
-    """Colours are chosen in Python and listed as a stepped scale, so every mode draws the same way."""
-
     def by_cell(value: Callable[[Cell], Any]) -> list[list[Any]]:
         values: list[list[Any]] = [[None] * len(tower.columns) for _ in tower.rows]
         for cell in tower.cells:
             values[cell.row][cell.column] = value(cell)
         return values
 
-    steps: dict[str, int] = {}
-    z = by_cell(lambda cell: steps.setdefault(colouring.colour(cell.lead, cell.share.totals), len(steps)))
-    gap = 2 if width <= 64 else 1 if width <= 128 else 0
-    heat_map = go.Heatmap(
-        z=z,
-        x=[edge - 0.5 for edge in range(len(tower.columns) + 1)],
-        y=[edge - 0.5 for edge in range(len(tower.rows) + 1)],
-        zmin=-0.5,
-        zmax=len(steps) - 0.5,
-        colorscale=[((step + edge) / len(steps), colour) for colour, step in steps.items() for edge in (0, 1)],
-        showscale=False,
-        xgap=gap,
-        ygap=2,
-        text=by_cell(lambda cell: _hover(cell, tower)),
-        customdata=by_cell(lambda cell: number(cell.lead)),
-        hovertemplate="%{text}<extra></extra>",
-        hoverongaps=False,
+    heat_map = cells(
+        by_cell(lambda cell: colouring.colour(cell.lead, cell.share.totals)),
+        by_cell(lambda cell: _hover(cell, tower)),
+        by_cell(lambda cell: number(cell.lead)),
+        gap=2 if width <= 64 else 1 if width <= 128 else 0,
     )
     mixed = [cell for cell in tower.cells if cell.mixed]
     dots = go.Scatter(
@@ -84,9 +72,33 @@ def _traces(tower: Tower, colouring: Colouring, number: Callable[[Tensor], int],
     return [heat_map, dots] if mixed else [heat_map]
 
 
+def _fitting_text(grid: Grid, colouring: Colouring, width: int) -> Callable[[Tensor, Totals], str] | None:
+    for text in colouring.texts:
+        longest = max((len(text(cell.lead, cell.share.totals)) for cell in grid.cells if _is_written(cell)), default=0)
+        if width * (longest * _LETTER_PIXELS + 2) <= _NARROWEST_PIXELS:
+            return text
+    return None
+
+
+def _is_written(cell: Cell) -> bool:
+    """Floats are what was left alone, and stay quiet."""
+    return not cell.mixed and cell.lead.is_quantized
+
+
+def _writing(tower: Tower, colouring: Colouring, text: Callable[[Tensor, Totals], str]) -> go.Scatter:
+    written = [(cell, cell.share.totals) for cell in tower.cells if _is_written(cell)]
+    return writing(
+        [
+            (cell.column, cell.row, text(cell.lead, totals), colouring.colour(cell.lead, totals))
+            for cell, totals in written
+        ],
+        size=10,
+    )
+
+
 def _hover(cell: Cell, tower: Tower) -> str:
     amounts = phrases.amounts(cell.share.totals)
-    types = label(listed(list(cell.share.bytes_by_type), 4))
+    types = label(listed(list(cell.share.by_type), 4))
     if len(cell.tensors) == 1:
         return f"<b>{label(cell.lead.name)}</b><br>{types} · {amounts}<br>{phrases.shape(cell.lead.shape)}"
     place = f"{label(cell.share.label)}, layer {_layers(tower.columns[cell.column])}"
@@ -117,9 +129,5 @@ def _role_axis(tower: Tower, anchor: str, domain: list[float]) -> dict[str, Any]
 def _title(tower: Tower, y: str) -> dict[str, Any]:
     amounts = phrases.amounts(tower.totals)
     position = {"xref": "paper", "x": 0, "xanchor": "left", "yref": f"{y} domain", "y": 1, "yanchor": "bottom"}
-    return {"text": f"<b>{label(tower.name, 60)}</b> · {amounts}", "showarrow": False, **position}
-
-
-def _outline(cell: Cell, x: str, y: str) -> dict[str, Any]:
-    corners = {"x0": cell.column - 0.5, "x1": cell.column + 0.5, "y0": cell.row - 0.5, "y1": cell.row + 0.5}
-    return {"type": "rect", "xref": x, "yref": y, "line": {"color": palette.SELECTION, "width": 2.5}, **corners}
+    stem = f" · {label(tower.stem, 44)}" if tower.stem not in ("", tower.name) else ""
+    return {"text": f"<b>{label(tower.name, 40)}</b>{stem} · {amounts}", "showarrow": False, **position}

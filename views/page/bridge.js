@@ -1,6 +1,6 @@
 // Runs once, inside a gr.HTML that provides `trigger`, `watch` and `props`.
 // Gradio makes an event of each name that is quoted here, which is why they are listed.
-const EVENTS = ['tensor', 'example', 'choice', 'dismiss', 'lab', 'sort', 'turn', 'export', 'scheme'];
+const EVENTS = ['tensor', 'example', 'choice', 'dismiss', 'lab', 'sort', 'turn', 'export', 'scheme', 'dtype'];
 
 // With a <base>, Plotly writes the whole address into its clip paths, and the plots go blank when that changes.
 document.querySelector('base[href="./"]')?.remove();
@@ -21,7 +21,7 @@ new MutationObserver(() => {
     if (!plot.on || adopted.has(plot)) continue;
     adopted.add(plot);
     resizing.observe(plot);
-    if (plot.closest('#map')) plot.on('plotly_click', ({ points }) => trigger('tensor', { value: points[0].customdata }));
+    if (plot.closest('#map, #layout')) plot.on('plotly_click', ({ points }) => trigger('tensor', { value: points[0].customdata }));
   }
 }).observe(document.body, { childList: true, subtree: true });
 

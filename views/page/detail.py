@@ -1,17 +1,18 @@
 """The card that describes the selected tensor."""
 
-from inspector import matrix
+from inspector import matrix, summary
 from views import markup
 from views.page.site import View
 
 
 def detail_card(view: View) -> str:
     tensor = view.selected
-    found = view.model.grid.find(tensor) if tensor else None
+    cells = [cell for tower in view.model.grid.towers for cell in tower.cells_of(tensor)]
     return markup.render(
         "detail",
         model=view.model,
         tensor=tensor,
-        neighbours=found[1].tensors if found else [],
+        neighbours=cells[0].tensors if cells else [],
+        parts=summary.bpw_by_part([tensor] if tensor else []),
         runnable=tensor is not None and matrix.obstacle(view.model.catalogue, tensor, has_original=True) is None,
     )

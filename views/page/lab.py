@@ -62,11 +62,12 @@ class LabTab:
     def selected(self, view: View) -> Updates:
         tensor, attached = view.selected, view.visit.original is not None
         stack = tensor and tensor.stacked_experts
+        real = tensor and view.model.catalogue.holds_weights(tensor) and not tensor.is_quantized
         return self._results.table(view.visit, tensor) | {
             self.matrix: gr.update(value=tensor and printable(tensor.name)),
             self._expert: gr.update(visible=bool(stack), value=0, label=f"Expert, 0–{(stack or 1) - 1}"),
             self._advice: _advice(view),
-            self._offer: gr.update(visible=attached or bool(tensor and tensor.is_quantized and tensor.is_matrix)),
+            self._offer: gr.update(visible=attached or bool(tensor and tensor.is_matrix and not real)),
             self._attach: "Detach" if attached else "Attach",
         }
 
@@ -146,11 +147,17 @@ def _advice(view: View) -> str:
     """What to know before running the selected tensor."""
     catalogue, tensor, attached = view.model.catalogue, view.selected, view.visit.original
     if tensor is None:
-        return notice("warning", "This model has no tensors.")
+        return notice("warning", "This source lists no tensors.")
     if obstacle := matrix.obstacle(catalogue, tensor, has_original=attached is not None):
         return notice("warning", obstacle)
     if attached:
         return notice("info", f"The weights will come from the float original, {attached.source}.")
+    if not catalogue.holds_weights(tensor):
+        return notice(
+            "info",
+            "This source has the matrix's shape but not its weights, so it runs on random stand-ins: the latency is "
+            "real, the errors are a stand-in's. Attach the float model to use its weights.",
+        )
     if not tensor.is_quantized:
         return ""
     return notice(

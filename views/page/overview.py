@@ -3,11 +3,14 @@
 import gradio as gr
 
 from inspector import summary
+from inspector.coverage import PlanGrid
 from parsers.catalogue import Totals
+from parsers.wording import counted
 from views import markup
 from views.colouring import MODES, colouring
-from views.figures import breakdown
+from views.figures import coverage_map
 from views.figures.layer_map import layer_map
+from views.page.breakdown import Breakdown
 from views.page.detail import detail_card
 from views.page.site import View
 from views.page.wiring import Updates, Wiring, heading, html, plot
@@ -19,10 +22,11 @@ class OverviewTab:
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
         self._findings = html()
+        self._tallies = html()
         with gr.Row() as self._map_row:
-            with gr.Column(scale=1, min_width=480, elem_classes="box"):
+            with gr.Column(scale=1, min_width=480) as wide, gr.Column(elem_classes="box"):
                 with gr.Row(elem_classes="box-head"):
-                    html(heading("Precision by layer and role"))
+                    self._title = html()
                     modes = [(label, mode) for mode, label in MODES.items()]
                     self._colour = gr.Radio(
                         modes, value="type", label="Colour by", show_label=False, container=False, elem_id="colour"
@@ -32,56 +36,57 @@ class OverviewTab:
                 self._outside = html()
             with gr.Column(scale=0, min_width=260, elem_classes="box side"):
                 self._detail = html()
-        with gr.Row(equal_height=True) as self._breakdown:
-            with gr.Column(elem_classes="box"):
-                html(heading("Bytes by role"))
-                self._roles = plot("roles")
-            with gr.Column():
-                with gr.Column(elem_classes="box"):
-                    html(heading("Bytes by type"))
-                    self._types = plot("types")
-                with gr.Column(elem_classes="box") as self._depth_panel:
-                    html(heading("BPW along the depth"))
-                    self._depth = plot("depth")
+        self._breakdown = Breakdown(wide)
         self.outputs = [
-            *(self._findings, self._colour, self._legend, self._map, self._outside, self._detail),
-            *(self._map_row, self._breakdown, self._roles, self._types, self._depth_panel, self._depth),
+            *(self._findings, self._tallies, self._map_row, self._title, self._colour, self._legend, self._map),
+            *(self._outside, self._detail, *self._breakdown.outputs),
         ]
         wiring.on(self._colour.input, self._recolour, self.outputs, [self._colour])
 
     def opened(self, view: View) -> Updates:
         model, catalogue = view.model, view.model.catalogue
-        return self.selected(view) | {
+        tallies = catalogue.summary and catalogue.summary.tallies
+        fresh = {
             self._findings: markup.render("findings", model=model) if catalogue.findings else "",
-            self._colour: view.visit.colour,
+            self._tallies: markup.render("tallies", tallies=tallies) if tallies else "",
+            self._colour: gr.update(value=view.visit.colour or model.first_mode, visible=model.plan is None),
             self._map_row: gr.update(visible=bool(catalogue.tensors)),
-            self._breakdown: gr.update(visible=bool(catalogue.tensors)),
-            self._roles: breakdown.byte_bars(summary.by_role(catalogue), model.type_colours),
-            self._types: breakdown.byte_bars(summary.by_type(catalogue), model.type_colours),
-            self._depth_panel: gr.update(visible=bool(model.grid.towers)),
-            self._depth: breakdown.depth(model.grid),
         }
+        return self.selected(view) | fresh | self._breakdown.draw(model)
 
     def selected(self, view: View) -> Updates:
+        drawn = self._plan(view, view.model.plan) if view.model.plan else self._layers(view)
+        return drawn | {self._detail: detail_card(view)}
+
+    def _layers(self, view: View) -> Updates:
         model, grid = view.model, view.model.grid
-        colours = colouring(view.visit.colour, grid, model.type_colours)
+        colours = colouring(view.visit.colour or model.first_mode, grid, model.type_colours)
         shown = _OUTSIDE_ROWS if grid.towers else _OUTSIDE_ROWS_WITHOUT_MAP
-        mixed = any(cell.mixed for tower in grid.towers for cell in tower.cells)
         drawn = layer_map(grid, colours, view.selected, model.number) if grid.towers else None
         return {
-            self._legend: markup.render("legend", legend=colours.legend, mixed=mixed),
+            self._title: heading(f"{colours.title} by layer and role"),
+            self._legend: markup.render("legend", legend=colours.legend, mixed=any(cell.mixed for cell in grid.cells)),
             self._map: gr.Plot(drawn, visible=drawn is not None),
             self._outside: markup.render(
                 "outside",
                 model=model,
+                measure="parameters" if summary.measure_of(model.catalogue) == "parameters" else "bytes",
                 rows=[(tensor, colours.colour(tensor, Totals.of([tensor]))) for tensor in grid.outside[:shown]],
                 rest=Totals.of(grid.outside[shown:]),
                 tied=model.catalogue.architecture.tied_head and not any(t.role == "output" for t in grid.outside),
                 selected=view.selected,
             ),
-            self._detail: detail_card(view),
+        }
+
+    def _plan(self, view: View, plan: PlanGrid) -> Updates:
+        remark = f"without the {counted(plan.undrawn_roles, 'smallest role')}" if plan.undrawn_roles else ""
+        return {
+            self._title: heading("Sampled blocks by role and tiling", remark),
+            self._legend: markup.render("legend", legend=coverage_map.LEGEND, mixed=False),
+            self._map: gr.Plot(coverage_map.coverage_map(plan, view.selected, view.model.number), visible=True),
+            self._outside: "",
         }
 
     def _recolour(self, view: View, mode: str) -> Updates:
-        view.visit.colour = mode if mode in MODES else "type"
+        view.visit.colour = mode if mode in MODES else None
         return self.selected(view) | self._wiring.address(view)

@@ -5,10 +5,10 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from typing import TypeVar
 
-from inspector import Catalogue, Tensor, grid
+from inspector import Catalogue, Tensor, coverage, grid
 from inspector.opening import Request
 from parsers.access.opener import Progress
-from views.colouring import type_colours
+from views.colouring import first_mode, type_colours
 
 T = TypeVar("T")
 
@@ -25,6 +25,8 @@ class Model:
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue = catalogue
         self.grid = grid.build(catalogue)
+        self.plan = coverage.build(catalogue)
+        self.first_mode = first_mode(self.grid)
         self.type_colours = type_colours(catalogue)
         self.sharded = len({part.file for tensor in catalogue.tensors for part in tensor.parts}) > 1
         self._numbers = {id(tensor): number for number, tensor in enumerate(catalogue.tensors)}

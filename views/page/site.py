@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 from inspector import InputError, LabReport, Tensor
 from inspector.opening import Request
 from inspector.table import Query
+from parsers.access import pasted
 from parsers.access.locate import tidy
 from parsers.access.policy import Policy
 from views.page.shelf import Model, Shelf
@@ -23,7 +24,7 @@ class Visit:
     choices: list[Request] = field(default_factory=list)
     tab: str = "overview"
     tensor: int | None = None  # its number in the catalogue
-    colour: str = "type"
+    colour: str | None = None  # None leaves it to the model
     query: Query = field(default_factory=Query)
     page: int = 0
     original: Request | None = None
@@ -48,14 +49,19 @@ class View(NamedTuple):
         return self.model.numbered(self.visit.tensor)
 
     def link(self) -> str:
-        """The query string that brings this view back. Picked files have no address, so they get none."""
+        """The query string that brings this view back. Picked files and pasted text have none."""
         visit = self.visit
-        if not visit.request or visit.request.files:
+        if not visit.request or not visit.request.address:
             return ""
-        state = {"a": visit.request.source, "tab": visit.tab, "tensor": self.selected and self.selected.name}
-        state["colour"] = visit.colour if visit.colour != "type" else None
-        state["original"] = visit.original.source if visit.original else None
+        state = {"a": visit.request.address, **self.state(), "dtype": visit.request.dtype}
         return urlencode({key: value for key, value in state.items() if value}, safe="/:@", errors="replace")
+
+    def state(self) -> dict[str, str]:
+        """What a link holds besides the source."""
+        visit, tensor = self.visit, self.selected
+        original = visit.original.address if visit.original else None
+        state = {"tab": visit.tab, "tensor": tensor and tensor.name, "colour": visit.colour, "original": original}
+        return {key: value for key, value in state.items() if value}
 
 
 @dataclass(frozen=True)
@@ -64,9 +70,10 @@ class Site:
     hosted: bool
     start: str | None  # the source that a visit without one begins with
     shelf: Shelf
+    start_dtype: str | None = None
 
-    def request(self, source: str) -> Request:
-        return Request(tidy(source), self.policy)
+    def request(self, source: str, dtype: str | None = None) -> Request:
+        return Request(source if pasted.is_text(source) else tidy(source), self.policy, dtype=dtype)
 
     def view(self, visit: Visit) -> View:
         if visit.request is None:

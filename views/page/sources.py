@@ -1,15 +1,14 @@
-"""The ways to open a model: the box, the file chooser, an example, a choice among several, and a link."""
+"""The ways to open a model: the box, the file chooser, pasted text, an example, a choice among several, and a link."""
 
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
-from pathlib import Path
 
 import gradio as gr
 
 from inspector import SeveralModelsError, summary
 from inspector.opening import Request
-from parsers.wording import listed
+from parsers import dtypes
 from views import markup
 from views.colouring import MODES
 from views.page.examples import EXAMPLES
@@ -18,6 +17,7 @@ from views.page.site import TABS, View, Visit
 from views.page.wiring import Updates, Wiring, failure, html, notice, streamed
 from views.page.workspace import Workspace
 
+_PASTE_HINT = "A gguf-dump, a log, a config, a manifest or a plan"
 _MOST_CHOICES = 1000
 _PROGRESS_SECONDS = 0.4
 
@@ -34,11 +34,17 @@ class Sources:
             )
             button = gr.Button("Open", variant="primary")
             chooser = gr.UploadButton("Choose files", file_count="multiple")
+            self._text = gr.Textbox(
+                label="Or paste a text", placeholder=_PASTE_HINT, lines=3, max_lines=3, elem_id="text"
+            )
+            read_text = gr.Button("Read text")
             self._siblings = html()
             html(markup.render("about", hosted=self._site.hosted, examples=EXAMPLES))
 
         self._settings = wiring.settings([self._box, self._siblings, start_page, *workspace.outputs], long=True)
         gr.on([self._box.submit, button.click], self._typed, [wiring.visit, self._box], **self._settings)
+        gr.on([self._text.submit, read_text.click], self._pasted, [wiring.visit, self._text], **self._settings)
+        wiring.bridge.dtype(self._retyped, [wiring.visit], **self._settings)
         chooser.upload(self._picked, [wiring.visit, chooser], **self._settings)
         wiring.bridge.example(self._example, [wiring.visit], **self._settings)
         wiring.bridge.choice(self._chosen, [wiring.visit], **self._settings)
@@ -50,6 +56,17 @@ class Sources:
     @streamed
     def _typed(self, visit: Visit, source: str | None) -> Iterator[Updates]:
         yield from self._open(visit, self._site.request(source or ""))
+
+    @streamed
+    def _pasted(self, visit: Visit, text: str | None) -> Iterator[Updates]:
+        yield from self._open(visit, Request(text or "", self._site.policy, pasted=True))
+
+    @streamed
+    def _retyped(self, visit: Visit, click: gr.EventData) -> Iterator[Updates]:
+        """The same source and view with another dtype, or with none."""
+        if visit.request:
+            request = replace(visit.request, dtype=item_at(dtypes.CHOICES, getattr(click, "value", None)))
+            yield from self._open(visit, request, self._site.view(visit).state())
 
     @streamed
     def _picked(self, visit: Visit, paths: list[str] | None) -> Iterator[Updates]:
@@ -70,7 +87,8 @@ class Sources:
     def _linked(self, visit: Visit, request: gr.Request) -> Iterator[Updates]:
         link = dict(request.query_params)
         if source := link.get("a") or self._site.start:
-            yield from self._open(visit, self._site.request(source), link)
+            dtype = link.get("dtype") or (None if link.get("a") else self._site.start_dtype)
+            yield from self._open(visit, self._site.request(source, dtype), link)
         else:
             yield {self._start_page: gr.update(visible=True)}
 
@@ -81,7 +99,6 @@ class Sources:
 
     def _open(self, visit: Visit, request: Request, link: Mapping[str, str] | None = None) -> Iterator[Updates]:
         """Whatever goes wrong, the model that was open and the text that was typed both stay."""
-        what = listed([Path(file).name for file in request.files]) or request.source
         shards = ""
 
         def count(done: int, total: int) -> None:
@@ -90,9 +107,9 @@ class Sources:
 
         visit.opening = request = replace(request)  # a copy, to tell this attempt from another at the same source
         reading = self._readers.submit(self._site.shelf.read, request, count)
-        box = {self._box: "" if request.files else request.source}
+        box = {self._box: request.address or ("" if request.files or request.pasted else gr.skip())}
         while not wait([reading], _PROGRESS_SECONDS).done and visit.opening is request:
-            yield box | {self._wiring.notice: notice("working", f"Reading {what}…{shards}", close="Cancel")}
+            yield box | {self._wiring.notice: notice("working", f"Reading {request.title}…{shards}", close="Cancel")}
             box = {}
         if visit.opening is not request:  # the user has asked for another meanwhile
             return
@@ -126,7 +143,7 @@ class Sources:
         visit.start_over(request)
         visit.tensor = view.model.number(tensor) if tensor else None
         visit.tab = link["tab"] if link.get("tab") in TABS else visit.tab
-        visit.colour = link["colour"] if link.get("colour") in MODES else visit.colour
+        visit.colour = link["colour"] if link.get("colour") in MODES else None
         visit.original = self._site.request(link["original"]) if link.get("original") else None
         if wanted and not linked:
             return notice("warning", f"The link selects {wanted}, which this model lacks.", close="Dismiss")

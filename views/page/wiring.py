@@ -35,8 +35,8 @@ def html(value: str = "", **settings: Any) -> gr.HTML:
     return gr.HTML(value, apply_default_css=False, js_on_load=None, elem_classes="qs", **settings)
 
 
-def heading(title: str, remark: str = "") -> str:
-    return markup.render("heading", title=title, remark=remark)
+def heading(title: str, remark: str = "", *, leads: bool = False) -> str:
+    return markup.render("heading", title=title, remark=remark, leads=leads)
 
 
 def notice(level: str, message: str, *, close: str | None = None) -> str:

@@ -5,8 +5,8 @@ from typing import Any
 
 import gradio as gr
 
-from inspector import summary
-from views import markup
+from parsers import dtypes
+from views import headline, markup
 from views.page.lab import LabTab
 from views.page.metadata import MetadataTab
 from views.page.overview import OverviewTab
@@ -42,7 +42,14 @@ class Workspace:
         catalogue = view.model.catalogue
         updates = self._show_tab(view.visit.tab) | {
             self._column: gr.update(visible=True),
-            self._headline: markup.render("headline", catalogue=catalogue, narrowest=summary.narrowest(catalogue)),
+            self._headline: markup.render(
+                "headline",
+                catalogue=catalogue,
+                badge=headline.badge(catalogue),
+                tiles=headline.tiles(catalogue),
+                dtypes=dtypes.CHOICES,
+                chosen=dtypes.named(view.visit.request and view.visit.request.dtype),
+            ),
         }
         for panel in self._panels:
             updates |= panel.opened(view)

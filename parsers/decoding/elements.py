@@ -1,11 +1,11 @@
-"""Decodes the elements of a safetensors dtype to float32."""
+"""Decodes the elements of a dtype to float32."""
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from parsers.catalogue import Tensor
 from parsers.errors import InputError
 
 _NUMPY = {"BOOL": "?"} | {
@@ -22,18 +22,29 @@ _ML_DTYPES = {
 }
 
 
-def decoder(tensor: Tensor) -> tuple[int, int, Callable[[bytes], np.ndarray]]:
-    """The elements and bytes in a block of this tensor, and a function that decodes whole blocks."""
-    if tensor.type in _NUMPY:
-        dtype = np.dtype(_NUMPY[tensor.type])
-        return 1, dtype.itemsize, lambda data: np.frombuffer(data, dtype).astype(np.float32)
-    if tensor.type == "BF16":
-        return 1, 2, _decode_bf16
-    if tensor.type in _ML_DTYPES:
-        return 1, 1, partial(_decode_narrow, name=_ML_DTYPES[tensor.type])
-    if tensor.type == "F4":
-        return 2, 1, _decode_f4
-    raise InputError(f"{tensor.name} is stored as {tensor.type}, which Quantscope lists but cannot decode.")
+class Blocks(NamedTuple):
+    """So many `values` in so many `bytes`."""
+
+    values: int
+    bytes: int
+    decode: Callable[..., np.ndarray]  # from the bytes of whole blocks
+
+
+def decoder(dtype: str, name: str) -> Blocks:
+    if dtype in _NUMPY:
+        own = np.dtype(_NUMPY[dtype])
+        return Blocks(1, own.itemsize, lambda data: np.frombuffer(data, own).astype(np.float32))
+    if dtype == "BF16":
+        return Blocks(1, 2, _decode_bf16)
+    if dtype in _ML_DTYPES:
+        return Blocks(1, 1, partial(_decode_narrow, name=_ML_DTYPES[dtype]))
+    if dtype == "F4":
+        return Blocks(2, 1, _decode_f4)
+    raise not_decoded(name, dtype)
+
+
+def not_decoded(name: str, layout: str) -> InputError:
+    return InputError(f"{name} is stored as {layout}, which Quantscope lists but cannot decode.")
 
 
 def _decode_bf16(data: bytes) -> np.ndarray:

@@ -6,8 +6,6 @@ from parsers.catalogue import Catalogue, Finding, Shape, Tensor
 from parsers.gguf.model import describe
 from parsers.gguf.types import BY_NAME
 
-SOURCE = "example:synthetic"
-
 _LAYERS, _DENSE_LAYERS, _EXPERTS = 28, 2, 32
 _WIDTH, _KV_WIDTH, _DENSE_WIDTH, _EXPERT_WIDTH, _VOCABULARY = 2048, 512, 8192, 1408, 64_000
 
@@ -18,7 +16,6 @@ def catalogue() -> Catalogue:
         name="Synthetic mixture of experts",
         kind="synthetic",
         format="Synthetic: no real model has these tensors",
-        source=SOURCE,
         tensors=tensors,
         metadata={
             "general.architecture": "example",

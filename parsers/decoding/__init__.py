@@ -1,0 +1,1 @@
+"""From stored bytes to numbers. Each format builds its decoder from these."""

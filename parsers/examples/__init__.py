@@ -1,0 +1,33 @@
+"""Made-up sources that open with no file and no network. The texts go through the same parsers as anyone's."""
+
+from collections.abc import Callable
+
+from parsers.catalogue import Catalogue, Finding
+from parsers.errors import InputError
+from parsers.examples import synthetic, texts
+from parsers.wording import listed
+
+SCHEME = "example:"
+
+TEXTS: dict[str, tuple[str, Callable[..., str]]] = {
+    "duquant": ("Example DuQuant log", texts.layer_log),
+    "trellis": ("Example trellis config", texts.trellis_config),
+    "dump": ("Example gguf-dump", texts.markdown_dump),
+    "plan": ("Example sampling plan", texts.sampling_plan),
+    "manifest": ("Example blob manifest", texts.blob_manifest),
+}
+
+
+def catalogue(source: str, read_text: Callable[[str], Catalogue]) -> Catalogue:
+    name = source.removeprefix(SCHEME)
+    if name == "synthetic":
+        made = synthetic.catalogue()
+    elif name in TEXTS:
+        title, write = TEXTS[name]
+        made = read_text(write())
+        made.name = title
+        made.findings.append(Finding("info", "This text is generated. No real model has these tensors."))
+    else:
+        raise InputError(f"There is no {source}. The examples are {listed(['synthetic', *TEXTS], 9)}.")
+    made.source = source
+    return made

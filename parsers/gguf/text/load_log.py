@@ -1,0 +1,114 @@
+"""What llama.cpp prints while it loads a model. Old builds list every tensor; current ones only a summary.
+
+llama_model_loader: - tensor    0:    token_embd.weight q4_K     [  4096, 32016,     1,     1 ]
+llama_model_loader: - type q4_K:   16 tensors
+print_info: file size   = 98.87 MiB (6.17 BPW)
+"""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from itertools import pairwise
+
+from parsers.catalogue import Catalogue, Finding, Summary, Tally, Totals
+from parsers.gguf.text import listing, loader
+from parsers.gguf.text.listing import COUNT, DECIMAL, DIMS, NAME, TYPE
+from parsers.gguf.types import BY_NAME
+from parsers.text.claims import Claim
+from parsers.text.document import Document
+
+_ROW = re.compile(rf"tensor\s++{COUNT}(?:,\s*+split\s++{COUNT})?:\s*+({NAME})\s++({TYPE})\s++\[\s*+({DIMS})\s*+\]")
+_TYPE_COUNT = re.compile(rf"type\s++({TYPE}):\s*+({COUNT})\s++tensors")
+_SIZE = re.compile(rf"(?:file|model) size\s*+=\s*+({DECIMAL}) ([MG])i?B\s*+\(({DECIMAL}) BPW\)")
+_PARAMETERS = re.compile(rf"model (?:params|size)\s*+=\s*+({DECIMAL}) ([KMBT])(?!i?B)")
+_FILE_TYPE = re.compile(r"(?:file type|model ftype)\s*+=\s*+(?:mostly |all )?([A-Z][A-Z\d_]++)(?: - ([SML]))?")
+_PRINTED_KEYS = {
+    "n_layer": "block_count",
+    "n_embd": "embedding_length",
+    "n_head": "attention.head_count",
+    "n_head_kv": "attention.head_count_kv",
+    "n_ctx_train": "context_length",
+}
+_PRINTED = re.compile(rf": ({'|'.join(_PRINTED_KEYS)})\s++= ({COUNT})")
+_ARCHITECTURE = re.compile(r": arch\s++= ([\w-]{1,40}?)(?=\s|llm_load|print_info)")
+_BYTE_UNITS = {"M": 2**20, "G": 2**30}
+_COUNT_UNITS = {"K": 10**3, "M": 10**6, "B": 10**9, "T": 10**12}
+
+
+def matches(document: Document) -> bool:
+    return any(pattern.search(document.text) for pattern in (loader.OPENED, _ROW, _TYPE_COUNT, _SIZE))
+
+
+def read(document: Document) -> Catalogue:
+    text, others = _main_model(document.text)
+    opened = loader.OPENED.search(text)
+    catalogue = Catalogue(
+        name=listing.title(opened and opened["path"], document),
+        kind="load-log",
+        format="llama.cpp load log",
+        tensors=[],
+        metadata=loader.metadata(text) or _printed_architecture(text),
+    )
+    if "general.file_type" not in catalogue.metadata and (preset := _FILE_TYPE.search(text)):
+        catalogue.preset = "_".join(filter(None, preset.groups()))
+    if others:
+        catalogue.findings.append(Finding("info", "The log loads several models. This is the one with most tensors."))
+    listing.add(
+        catalogue, (listing.tensor(name, listing.dimensions(dims), kind) for name, kind, dims in _ROW.findall(text))
+    )
+    by_type = {name.upper(): int(count) for name, count in _TYPE_COUNT.findall(text)}
+    count = int(opened["count"]) if opened else sum(by_type.values()) or None
+    size, parameters = _SIZE.search(text), _PARAMETERS.search(text)
+    if not catalogue.tensors:
+        catalogue.summary = Summary(_stated_totals(count, size, parameters), _tallies(by_type))
+        message = (
+            "This log holds only a summary, rounded as it was printed. It does not give each tensor's shape and type, "
+            "so there is no map. For that, open the model, its gguf-dump or a llama-quantize log."
+        )
+        catalogue.findings.append(Finding("warning", message))
+        return listing.finish(catalogue, count)
+
+    totals, own_types = Totals.of(catalogue.tensors), Counter(tensor.type for tensor in catalogue.tensors)
+    stated = [Claim(number, own_types[name], f"in {name}") for name, number in by_type.items()]
+    if parameters and totals.parameters:
+        stated.append(
+            Claim(parameters[1], totals.parameters / _COUNT_UNITS[parameters[2]], f"{parameters[2]} parameters")
+        )
+    if size and totals.bytes:
+        stated.append(Claim(size[1], totals.bytes / _BYTE_UNITS[size[2]], f"{size[2]}iB"))
+    return listing.finish(catalogue, count, *stated)
+
+
+def _main_model(text: str) -> tuple[str, bool]:
+    """A server also loads draft models and projectors. Returns the main model's lines, and whether there are others."""
+    loads = list(loader.OPENED.finditer(text))
+    if len(loads) < 2:
+        return text, False
+    ends = dict(pairwise([*(load.start() for load in loads), len(text)]))
+    main = max(loads, key=lambda load: (int(load["count"]), ends[load.start()] - load.start()))
+    return text[main.start() : ends[main.start()]], len({load["path"] for load in loads}) > 1
+
+
+def _printed_architecture(text: str) -> dict[str, object]:
+    """For a log that does not print its metadata's values."""
+    if not (name := _ARCHITECTURE.search(text)):
+        return {}
+    printed = {f"{name[1]}.{_PRINTED_KEYS[key]}": int(value) for key, value in _PRINTED.findall(text)}
+    return {"general.architecture": name[1], **printed}
+
+
+def _stated_totals(count: int | None, size: re.Match[str] | None, parameters: re.Match[str] | None) -> Totals:
+    totals = Totals.given(
+        count,
+        round(float(parameters[1]) * _COUNT_UNITS[parameters[2]]) if parameters else None,
+        round(float(size[1]) * _BYTE_UNITS[size[2]]) if size else None,
+        "estimated",
+    )
+    return replace(totals, bpw=float(size[3])) if size else totals
+
+
+def _tallies(by_type: dict[str, int]) -> tuple[Tally, ...]:
+    return tuple(
+        Tally(name, tensors=count, bits=BY_NAME[name].bits if name in BY_NAME else None)
+        for name, count in by_type.items()
+    )

@@ -1,0 +1,1 @@
+"""Hugging Face configs: the architecture, the shapes that follow from it, and its quantization."""

@@ -1,0 +1,64 @@
+"""What a Hugging Face config says about a model, in the catalogue's vocabulary."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from parsers import dtypes
+from parsers.access.opener import Opener, OpenFile
+from parsers.catalogue import Architecture, Catalogue, Finding
+from parsers.errors import InputError, NotFoundError
+from parsers.metadata import count_at, object_at, per_layer_at, text_at
+from parsers.text.document import object_beside
+
+Config = Mapping[str, Any]
+
+_GENERATES = re.compile("CausalLM|LMHead|ConditionalGeneration")
+
+
+def beside(file: OpenFile, opener: Opener, catalogue: Catalogue, name: str = "config.json") -> dict[str, Any]:
+    """Empty if there is none. One that cannot be read is noted in `catalogue`."""
+    try:
+        return object_beside(name, file, opener)
+    except NotFoundError:
+        return {}
+    except InputError as error:
+        catalogue.findings.append(Finding("warning", f"The config was not used. {error}"))
+        return {}
+
+
+def of_text_model(config: Config) -> Config:
+    return {**config, **object_at(config, "text_config")}
+
+
+def float_type(config: Config) -> str | None:
+    return dtypes.named(
+        text_at(of_text_model(config), "dtype", "torch_dtype") or text_at(config, "dtype", "torch_dtype")
+    )
+
+
+def architecture(config: Config) -> Architecture:
+    own = of_text_model(config)
+    heads = ("num_attention_heads", "n_head", "num_heads", "n_heads")
+    return Architecture(
+        name=text_at(config, "model_type"),
+        layers=count_at(own, "num_hidden_layers", "n_layer", "num_layers", "n_layers"),
+        width=count_at(own, "hidden_size", "n_embd", "d_model", "dim"),
+        heads=per_layer_at(own, *heads),
+        kv_heads=1 if own.get("multi_query") is True else per_layer_at(own, "num_key_value_heads", *heads),
+        head_size=per_layer_at(own, "head_dim", "d_kv"),
+        experts=count_at(own, "num_local_experts", "num_experts", "n_routed_experts") or None,
+        active_experts=per_layer_at(own, "num_experts_per_tok") or None,
+        context=count_at(own, "max_position_embeddings", "n_positions"),
+        window=None if own.get("use_sliding_window") is False else per_layer_at(own, "sliding_window"),
+        tied_head=tied if isinstance(tied := own.get("tie_word_embeddings"), bool) else None,
+    )
+
+
+def infer_tied_head(catalogue: Catalogue, config: Config) -> None:
+    """A config may leave out `tie_word_embeddings`. A model that generates text and stores no head has it tied."""
+    generates = _GENERATES.search(str(config.get("architectures")))
+    if generates and catalogue.complete and catalogue.architecture.tied_head is None:
+        tied = not any(tensor.role.startswith("output.") or tensor.role == "output" for tensor in catalogue.tensors)
+        catalogue.architecture = replace(catalogue.architecture, tied_head=tied)

@@ -1,0 +1,1 @@
+"""JSON files that say where tensors lie in other files."""

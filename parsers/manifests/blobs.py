@@ -1,0 +1,38 @@
+"""Finds the files that a manifest names. Without them it is a description; with them its weights can be read."""
+
+from collections.abc import Iterable
+
+from parsers.access.opener import OpenFile
+from parsers.catalogue import Finding
+from parsers.errors import InputError, NotFoundError
+from parsers.text.document import Document
+from parsers.wording import listed
+
+STAND_INS = "so the Lab runs on stand-in weights"
+
+
+def open_all(names: Iterable[str], document: Document) -> tuple[dict[str, OpenFile], list[Finding]]:
+    """Those that are there, by the manifest's names for them."""
+    findings, inside = [], {}
+    for name in dict.fromkeys(names):
+        try:
+            inside[name] = document.file.beside(name)
+        except InputError as error:
+            findings.append(Finding("error", str(error)))
+    results = dict(zip(inside, document.opener.read_each(list(inside.values()), lambda file: file), strict=True))
+    present = {name: file for name, file in results.items() if isinstance(file, OpenFile)}
+    missing = [name for name, error in results.items() if isinstance(error, NotFoundError)]
+    if failed := [error for name, error in results.items() if name not in present and name not in missing]:
+        findings.append(Finding("warning", f"{len(failed):,} of its files could not be opened. {failed[0]}"))
+    if missing and present:
+        message = f"{len(missing):,} of its {len(results):,} files are not beside it, {STAND_INS} for their tensors"
+        findings.append(Finding("warning", f"{message}: {listed(missing)}."))
+    elif missing:
+        findings.append(Finding("info", f"Its weights are not beside it, {STAND_INS}: {listed(missing)}."))
+    return present, findings
+
+
+def title(document: Document, usual_names: tuple[str, ...]) -> str:
+    """The manifest's name, or its folder's where every model's has that name."""
+    folder = document.file.name.rpartition("/")[0]
+    return (folder or document.opener.folder.title) if document.name in usual_names else document.name

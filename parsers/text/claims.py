@@ -1,0 +1,44 @@
+"""Checks the totals that a text states against the rows that it lists."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from parsers.catalogue import Catalogue, Finding
+from parsers.wording import counted, listed
+
+
+class Claim(NamedTuple):
+    stated: str | float | None  # a printed number is taken as rounded to its last digit
+    ours: float | None
+    unit: str
+    slack: float = 0  # what may differ beyond that rounding
+
+
+def check(catalogue: Catalogue, tensors: int | None, *claims: Claim) -> None:
+    """`tensors` is the stated count. If rows are missing, the other totals cannot agree and are not compared."""
+    found = len(catalogue.tensors)
+    if tensors is not None and found < tensors:
+        catalogue.complete = False
+        message = (
+            f"The text counts {counted(tensors, 'tensor')} but lists {found:,}: it is cut off, or rows were left out. "
+            "The totals cover the listed ones only."
+        )
+        catalogue.findings.append(Finding("error", message))
+    else:
+        catalogue.findings += compared([Claim(tensors, found, "tensors"), *claims])
+
+
+def compared(claims: Iterable[Claim]) -> list[Finding]:
+    findings, agreed = [], []
+    for stated, ours, unit, slack in claims:
+        if stated is None or ours is None:
+            continue
+        decimals = len(stated.partition(".")[2]) if isinstance(stated, str) else 0
+        theirs = f"{float(stated):,.{decimals}f} {unit}"
+        if abs(float(stated) - ours) <= 0.51 * 10**-decimals + slack:
+            agreed.append(theirs)
+        else:
+            findings.append(Finding("warning", f"The text states {theirs}, but its rows come to {ours:,.{decimals}f}."))
+    if agreed and not findings:
+        findings.append(Finding("info", f"The rows add up to what the text states: {listed(agreed, 6)}."))
+    return findings

@@ -1,0 +1,85 @@
+"""Dumps, logs, configs, plans and manifests on the page."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from parsers.examples import TEXTS
+from tests.page.actions import go_to, point_at, run_lab, selected, type_source, visit
+from tests.support.samples import sample
+
+
+def paste(page, app, text):
+    page.goto(app)
+    expect(page.locator(".start")).to_be_visible()
+    page.locator("#text textarea").fill(text)
+    page.get_by_role("button", name="Read text").click()
+
+
+@pytest.mark.parametrize(
+    ("name", "tiles", "rows"),
+    [
+        ("duquant", {"bits": "4.54 bits", "bpw": "≈"}, 9),
+        ("trellis", {"bits": "3.02 bits", "embeddings": "57%"}, 8),
+        ("dump", {"bpw": "5.04"}, 8),
+        ("plan", {"coverage": "%", "size": "unknown"}, 15),
+        ("manifest", {"components": "3", "size": "unknown"}, 8),
+        ("seeds/000*", {"bits": "4 bits", "activations": "4 bits", "bpw": "≈4.82"}, 9),
+        ("seeds/001*", {"bits": "3.25 bits", "bpw": "≈5.97", "embeddings": "57%"}, 8),
+        ("seeds/002*", {"size": "15,037,270,184"}, 11),
+        ("seeds/003*", {"coverage": "1.6%", "sampled": "13,328", "blocks": "831,120"}, 27),
+        ("seeds/004*", {"parameters": "184.3 M", "size": "unknown"}, 23),
+    ],
+)
+def test_pasting_draws_the_map(page, app, name, tiles, rows):
+    paste(page, app, TEXTS[name][1]() if name in TEXTS else sample(name).read_text())
+    for tile, value in tiles.items():
+        expect(page.locator(f".headline #{tile}")).to_contain_text(value)
+    expect(page.locator("#map .hm image").first).to_be_visible()
+    expect(page.locator("#map g[class^=y][class$=tick]")).to_have_count(rows)
+    assert "a=" not in page.url
+
+
+def test_a_layer_of_a_log_runs_in_the_lab(page, app):
+    page.goto(app)
+    page.locator(".start").get_by_text("DuQuant log").click()
+    page.mouse.click(*point_at(page, "attn_k", 3))
+    expect(selected(page)).to_have_text("policy.language_model.layers.3.self_attn.k_proj")
+    expect(page.locator(".detail:visible")).to_contain_text(re.compile(r"Input rotation size\s*64"))
+    page.get_by_role("button", name="Quantize this tensor").click()
+    expect(page.locator("#advice")).to_contain_text("the latency is real")
+    run_lab(page)
+    expect(page.locator(".results .badge")).to_have_text("stand-in weights")
+
+
+def test_quarter_bits_are_written_on_the_map(page, app):
+    visit(page, app, "example:trellis")
+    for rate in ("3", "3.25", "3.5", "3.75"):
+        expect(page.locator("#map .textpoint").get_by_text(rate, exact=True).first).to_be_visible()
+
+
+def test_choosing_a_dtype_gives_the_size_and_goes_into_the_link(page, app):
+    visit(page, app, "example:manifest", tensor="mixer.l2.wo.wT")
+    expect(page.locator("#layout .textpoint")).to_have_text("gap")
+    page.get_by_role("button", name="BF16", exact=True).click()
+    expect(page.locator("#size")).to_contain_text("141,742,912 bytes")
+    expect(page).to_have_url(re.compile("dtype=BF16"))
+    page.reload()
+    expect(page.locator("#size")).to_contain_text("141,742,912 bytes")
+    expect(selected(page)).to_have_text("mixer.l2.wo.wT")
+    page.get_by_role("button", name="BF16", exact=True).click()
+    expect(page.locator("#size")).to_contain_text("unknown")
+
+
+def test_a_summary_in_the_source_box_and_a_failed_paste(page, app):
+    paste(page, app, "nothing of use")
+    expect(page.locator("#notice")).to_contain_text("Looked for")
+    expect(page.locator("#text textarea")).to_have_value("nothing of use")
+    type_source(
+        page, "llama_model_loader: - type q4_K: 16 tensors " * 9 + "print_info: file size = 1.00 GiB (4.50 BPW)"
+    )
+    expect(page.locator(".headline")).to_contain_text("summary only")
+    expect(page.locator(".tallies")).to_contain_text("16 tensors")
+    go_to(page, "Lab")
+    expect(page.locator("#advice")).to_contain_text("lists no tensors")

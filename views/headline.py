@@ -1,0 +1,118 @@
+"""The few figures that lead, on the page and in the terminal. Which they are depends on what the source tells."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from inspector import coverage, summary
+from parsers.catalogue import Catalogue
+from parsers.wording import counted, listed, magnitude
+from views import phrases
+
+_NOTABLE_EMBEDDING_SHARE = 0.1
+
+
+class Tile(NamedTuple):
+    id: str
+    title: str
+    value: str
+    remark: str = ""
+
+
+class Badge(NamedTuple):
+    text: str
+    level: str = "info"
+
+
+def badge(catalogue: Catalogue) -> Badge | None:
+    faulty = any(finding.level == "error" for finding in catalogue.findings)
+    if catalogue.summary and not faulty:
+        return Badge("names only" if catalogue.tensors else "summary only", "warning")
+    if not catalogue.complete:
+        return Badge("part of a model", "error" if faulty else "warning")
+    if faulty:
+        return Badge("damaged", "error")
+    return Badge("synthetic") if catalogue.source.startswith("example:") else None
+
+
+def tiles(catalogue: Catalogue) -> list[Tile]:
+    quantized, totals = summary.quantized(catalogue), catalogue.totals
+    if plan := coverage.build(catalogue):
+        return [*_plan(plan), _parameters(catalogue, "role"), _size(catalogue)]
+    if totals.bpw is None:
+        return [_parameters(catalogue), *_components(catalogue), _size(catalogue), _bpw(catalogue)]
+    if quantized and quantized.totals.basis == "estimated" and catalogue.locator is None:
+        return [*_nominal(catalogue, quantized), _size(catalogue), _parameters(catalogue)]
+    return [_bpw(catalogue), *_body(catalogue), _size(catalogue), _parameters(catalogue), *_narrowest(catalogue)]
+
+
+def _bpw(catalogue: Catalogue) -> Tile:
+    totals = catalogue.totals
+    if totals.bpw is None:
+        return Tile("bpw", "Bits per weight", "unknown")
+    if catalogue.summary:
+        remark = "as the text states"
+    else:
+        remark = "scales included" if any(own.is_quantized for own in catalogue.tensors) else "over all tensors"
+        remark = f"estimated, {remark}" if totals.basis == "estimated" else remark
+    return Tile("bpw", "Bits per weight", phrases.bpw(totals.bpw, totals.basis), remark)
+
+
+def _body(catalogue: Catalogue) -> Iterator[Tile]:
+    body = catalogue.body_totals
+    if body.bpw is not None and body.tensors != catalogue.totals.tensors:
+        remark = f"over {magnitude(body.parameters)} parameters"
+        yield Tile("body-bpw", "Without embeddings and head", phrases.bpw(body.bpw, body.basis), remark)
+
+
+def _size(catalogue: Catalogue) -> Tile:
+    totals = catalogue.totals
+    if totals.bytes is None:
+        remark = "until a dtype is chosen" if catalogue.takes_dtype and catalogue.tensors else "not in this source"
+    else:
+        remark = "estimated" if totals.basis == "estimated" else f"{phrases.exact(totals.bytes)} bytes"
+    return Tile("size", "Size", phrases.size(totals.bytes, totals.basis), remark)
+
+
+def _parameters(catalogue: Catalogue, entry: str = "tensor") -> Tile:
+    totals = catalogue.totals
+    rounded = catalogue.summary and totals.basis != "exact" and totals.parameters
+    remark = "" if totals.tensors is None else f"in {counted(totals.tensors, entry)}"
+    return Tile("parameters", "Parameters", ("≈" if rounded else "") + magnitude(totals.parameters), remark)
+
+
+def _narrowest(catalogue: Catalogue) -> Iterator[Tile]:
+    if (tensors := summary.narrowest(catalogue)) and (tensors[0].bpw or 0) < 16:
+        yield Tile("narrowest", "Lowest precision", tensors[0].type, phrases.whereabouts(tensors))
+
+
+def _components(catalogue: Catalogue) -> Iterator[Tile]:
+    if shares := summary.by_component(catalogue):
+        count = len({summary.component(tensor) for tensor in catalogue.tensors})
+        yield Tile("components", "Components", f"{count:,}", listed([share.label[:24] for share in shares], 5))
+
+
+def _nominal(catalogue: Catalogue, quantized: summary.Quantized) -> Iterator[Tile]:
+    """A description states nominal widths, and what would be stored is our estimate. The two stay apart."""
+    remark = f"nominal; {magnitude(quantized.totals.parameters)} weights"
+    yield Tile("bits", "Quantized layers", f"{phrases.bits(quantized.bits)} bits", remark)
+    if quantized.activation_bits:
+        widths = sorted({tensor.activation_bits for tensor in catalogue.tensors if tensor.activation_bits})
+        remark = "nominal" if len(widths) == 1 else f"on average, from {widths[0]:g} to {widths[-1]:g}"
+        yield Tile("activations", "Activations", f"{phrases.bits(quantized.activation_bits)} bits", remark)
+    totals = catalogue.totals
+    if quantized.totals.tensors == totals.tensors:
+        yield Tile("bpw", "Stored bits per weight", phrases.bpw(totals.bpw, totals.basis), "estimated, all parts")
+    else:
+        remark = f"estimated; {phrases.bpw(quantized.totals.bpw, 'estimated')} where quantized"
+        yield Tile("bpw", "Bits per weight overall", phrases.bpw(totals.bpw, totals.basis), remark)
+    if (share := summary.embedding_share(catalogue) or 0) >= _NOTABLE_EMBEDDING_SHARE:
+        yield Tile("embeddings", "Embeddings and head", f"{share:.0%}", "of the bytes")
+
+
+def _plan(plan: coverage.PlanGrid) -> Iterator[Tile]:
+    whole = plan.whole
+    yield Tile("coverage", "Coverage", phrases.percent(whole.share), "of all blocks")
+    yield Tile("sampled", "Sampled blocks", phrases.exact(whole.sampled_blocks))
+    yield Tile(
+        "blocks", "Total blocks", phrases.exact(whole.total_blocks), f"in {counted(len(plan.tilings), 'tiling')}"
+    )

@@ -1,0 +1,68 @@
+"""The figures below the map. Each appears where the source has something to put in it."""
+
+from typing import Any
+
+import gradio as gr
+import plotly.graph_objects as go
+
+from inspector import file_map, summary
+from parsers.wording import counted
+from views.figures import breakdown
+from views.figures.file_layout import file_layout
+from views.page.shelf import Model
+from views.page.wiring import Updates, heading, html, plot
+
+
+class _Box:
+    def __init__(self, elem_id: str) -> None:
+        with gr.Column(elem_classes="box") as self._box:
+            self._title = html()
+            self._plot = plot(elem_id)
+        self.outputs: list[Any] = [self._box, self._title, self._plot]
+
+    def show(self, figure: go.Figure | None, title: str, remark: str = "", *, leads: bool = False) -> Updates:
+        """A box that `leads` moves above the map."""
+        return {
+            self._box: gr.update(visible=figure is not None),
+            self._title: heading(title, remark, leads=leads),
+            self._plot: figure,
+        }
+
+
+class Breakdown:
+    def __init__(self, below_map: gr.Column) -> None:
+        with below_map:
+            self._depth, self._layout = _Box("depth"), _Box("layout")
+        with gr.Row(elem_classes="ragged"):
+            self._roles = _Box("roles")
+            with gr.Column():
+                self._components, self._types, self._parts = _Box("components"), _Box("types"), _Box("parts")
+        boxes = (self._layout, self._roles, self._components, self._types, self._parts, self._depth)
+        self.outputs = [output for box in boxes for output in box.outputs]
+
+    def draw(self, model: Model) -> Updates:
+        catalogue, measure = model.catalogue, summary.measure_of(model.catalogue)
+        types = summary.by_type(catalogue)
+        shares = {
+            self._roles: ("role", summary.by_role(catalogue)),
+            self._components: ("component", summary.by_component(catalogue)),
+            self._types: ("type", types if len(types) > 1 else []),
+        }
+        updates: Updates = {}
+        for box, (title, own) in shares.items():
+            figure = breakdown.share_bars(own, measure, model.type_colours) if own else None
+            updates |= box.show(figure, f"{measure.title()} by {title}")
+
+        parts = summary.bpw_by_part(catalogue.tensors)
+        estimated = "estimated" if catalogue.totals.basis == "estimated" else ""
+        updates |= self._parts.show(
+            breakdown.part_bars(parts) if parts else None, "BPW of the quantized layers, by part", estimated
+        )
+        quantity = breakdown.depth_quantity(model.grid, measure)
+        title = f"{'BPW' if quantity == 'bpw' else measure.title()} along the depth"
+        updates |= self._depth.show(breakdown.depth(model.grid, quantity) if quantity else None, title)
+        files = file_map.build(catalogue)
+        remark = f"{counted(files.files, 'file')}, end to end" if files and files.files > 1 else ""
+        figure = files and file_layout(files, model.type_colours, model.number)
+        leads = files is not None and (catalogue.takes_dtype or bool(files.gaps or files.overlaps))
+        return updates | self._layout.show(figure, "Layout", remark, leads=leads)
