@@ -5,7 +5,7 @@ import io
 import json
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from itertools import islice
 from typing import Any
 
@@ -30,6 +30,7 @@ _RESULT_FIELDS = (
     "output_error_from_weights", "quantize_ms",
 )
 # fmt: on
+_TILING_COLUMNS = ("tiling", "block", "total_blocks", "sampled_blocks")
 _PART_FIELDS = ("name", "file", "offset", "bytes", "dtype", "shape", "element_offset")
 
 
@@ -71,11 +72,15 @@ def catalogue_json(catalogue: Catalogue, tensors: Sequence[Tensor]) -> dict[str,
     }
 
 
-def tensors_csv(tensors: Iterable[Tensor]) -> str:
+def tensors_csv(tensors: Sequence[Tensor]) -> str:
+    """A sampling plan gets a row for each tiling."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(_TENSOR_FIELDS)
-    writer.writerows([_cell(getattr(tensor, field)) for field in _TENSOR_FIELDS] for tensor in tensors)
+    planned = any(tensor.tilings for tensor in tensors)
+    writer.writerow(_TENSOR_FIELDS + (_TILING_COLUMNS if planned else ()))
+    for tensor in tensors:
+        cells = [_cell(getattr(tensor, field)) for field in _TENSOR_FIELDS]
+        writer.writerows([[*cells, *map(_cell, astuple(tiling))] for tiling in tensor.tilings] or [cells])
     return text.getvalue()
 
 

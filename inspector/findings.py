@@ -89,5 +89,6 @@ def _embeddings(catalogue: Catalogue) -> Iterator[Finding]:
     if share and share >= _HEAVY_EMBEDDING_SHARE:
         message = f"Embeddings and head are {share:.0%} of the bytes"
         if own.bpw and body.bpw and abs(own.bpw - body.bpw) >= 0.05:
-            message += f", at {own.bpw:.2f} BPW against {body.bpw:.2f} for the rest"
+            rough = "about " if body.basis == "estimated" else ""
+            message += f", at {own.bpw:.2f} BPW against {rough}{body.bpw:.2f} for the rest"
         yield Finding("info", f"{message}.", max(ends, key=lambda tensor: tensor.bytes or 0).name)

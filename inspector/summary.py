@@ -14,6 +14,7 @@ Measure = Literal["bytes", "parameters", "tensors"]
 
 _MOST_SHARES = 16
 _NORM = re.compile(r"norm|(^|[._])(ln|bn)", re.IGNORECASE)
+_NUMBER = re.compile(r"_[0-9]+$")
 _COMPONENT = re.compile(r"(?:(?:model|transformer)[./])*([^./]*)")
 
 Key = TypeVar("Key", bound=Hashable)
@@ -81,7 +82,7 @@ def _role_label(tensor: Tensor) -> str:
 def component(tensor: Tensor) -> str:
     """The first word of its name that says something."""
     match = _COMPONENT.match(tensor.name)
-    return match[1] if match else tensor.name
+    return _NUMBER.sub("_*", match[1]) if match else tensor.name
 
 
 def by_type(catalogue: Catalogue, most: int = _MOST_SHARES) -> list[Share]:
@@ -121,11 +122,12 @@ def bpw_by_part(tensors: Iterable[Tensor]) -> dict[str, float]:
 
 
 def _part_label(part: Part, tensor: Tensor) -> str:
-    """What its name adds to its module's, or where names are mere numbers, its dtype."""
+    """What its name adds to its module's, or where names are mere numbers, what its position implies."""
+    module = tensor.name.removesuffix(".weight")
     if part.file is None:
         return part.name
-    module = tensor.name.removesuffix(".weight")
-    return (part.name.removeprefix(module).lstrip("._") if part.name.startswith(module) else "") or part.dtype
+    own = part.name.removeprefix(module).lstrip("._") if part.name.startswith(module) else ""
+    return own or ("codes" if part is tensor.parts[0] else "scales")
 
 
 def quantized(catalogue: Catalogue) -> Quantized | None:

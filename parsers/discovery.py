@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from parsers.access.opener import Opener, OpenFile
 from parsers.errors import Choice, InputError, SeveralModelsError
-from parsers.formats import TextFormat, format_of, text_format_of
+from parsers.formats import TextFormat, format_of, text_formats_of
 from parsers.manifests import mlc
 from parsers.safetensors import index
 from parsers.shards import ShardSet
@@ -77,7 +77,7 @@ def _descriptions(opener: Opener, sizes: Mapping[str, int | None]) -> dict[str, 
     """The texts that a format recognises. If some lead to weights, the logs and configs beside them are left out."""
 
     def recognise(file: OpenFile) -> TextFormat | None:
-        return text_format_of(Document(file, opener)) if cleanup.is_text(file.head) else None
+        return next(text_formats_of(Document(file, opener)), None) if cleanup.is_text(file.head) else None
 
     small = [name for name, size in sizes.items() if 0 < (size or 0) <= _LARGEST_SNIFFED_TEXT]
     names = sorted(small, key=lambda name: (not name.endswith(".json"), name.count("/"), name))[:_MOST_SNIFFED_TEXTS]

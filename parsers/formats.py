@@ -1,6 +1,6 @@
 """The formats that we read. To add one, write its module and list it here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from parsers import layer_log, sampling_plan
@@ -32,7 +32,7 @@ FORMATS = (
     Format(safetensors.matches, safetensors.read),
 )
 
-# The first match wins. A quantize log holds a load log, and any log may quote a config.
+# The first that gives tensors wins. A quantize log holds a load log, and any log may quote a config.
 TEXT_FORMATS = (
     TextFormat("a llama-quantize log", quantize_log.matches, quantize_log.read),
     TextFormat("a gguf-dump", markdown_dump.matches, markdown_dump.read),
@@ -55,5 +55,5 @@ def format_of(file: OpenFile) -> Format | None:
     return next((candidate for candidate in FORMATS if candidate.matches(file.head)), None)
 
 
-def text_format_of(document: Document) -> TextFormat | None:
-    return next((candidate for candidate in TEXT_FORMATS if candidate.matches(document)), None)
+def text_formats_of(document: Document) -> Iterator[TextFormat]:
+    return (candidate for candidate in TEXT_FORMATS if candidate.matches(document))

@@ -50,6 +50,10 @@ def unreadable_entries(names: Sequence[str], lacking: str) -> list[Finding]:
     return [Finding("error", f"Left out, for want of {lacking}: {listed([shortened(name, 80) for name in names])}.")]
 
 
+def relisted(tensors: Sequence[Tensor]) -> list[Finding]:
+    return about("warning", tensors, "Listed more than once, and differently; the last row counts for")
+
+
 def repeated_names(tensors: Sequence[Tensor]) -> list[Finding]:
     repeated = [name for name, count in Counter(tensor.name for tensor in tensors).items() if count > 1]
     if not repeated:

@@ -7,7 +7,7 @@ The arrow goes from inputs to outputs. `block_in` and `block_out` are the sizes 
 """
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 from parsers import estimates, integrity
@@ -30,8 +30,8 @@ _STARTED = re.compile(
 )
 _CONFIG = re.compile(r"\]\s*+Config:([^\n\[]{0,500})")
 _SUM = r"\s*+(?:[\d+x×* ]{1,40}=\s*+)?(\d{1,9}+)"  # one real count reads `126+3x18 = 180`
-_MATCHED = re.compile(rf"Matched (?:nn\.)?Linear layers:{_SUM}")
-_LISTED = re.compile(rf"(?:total layers listed|Total layers replaced):{_SUM}")
+_MATCHED = re.compile(rf"Matched\s(?:nn\.)?Linear\slayers:{_SUM}")
+_LISTED = re.compile(rf"(?:total\slayers\slisted|Total\slayers\sreplaced):{_SUM}")
 _DEFAULT_ROTATION = 16
 _OFF = (0, False, "none", "None")
 
@@ -68,6 +68,7 @@ def read(document: Document) -> Catalogue:
     catalogue.findings.append(Finding("info", message))
     unready = [tensor for tensor in tensors if tensor.scheme and tensor.scheme.get("quant") == 0]
     catalogue.findings += integrity.about("warning", unready, "No quantized data was available (quant=0) for")
+    catalogue.findings += _inconsistencies(rows, catalogue)
     _check_counts(catalogue, text)
     return catalogue
 
@@ -138,6 +139,20 @@ def _transforms(tensors: list[Tensor]) -> list[str]:
         if sizes := sorted({part.shape[1] for part in parts if part.name == name}):
             words.append(f"{name} of {listed([str(size) for size in sizes])}")
     return words
+
+
+def _inconsistencies(rows: list[re.Match[str]], catalogue: Catalogue) -> list[Finding]:
+    ways: dict[str, set[tuple[str, ...]]] = defaultdict(set)
+    for row in rows:
+        ways[row["name"]].add(row.group("inputs", "outputs", "weights", "activations"))
+    changed = [catalogue.by_name[name] for name in ways if len(ways[name]) > 1]
+    lengths = {row["name"]: (row["tag"], row["stage"], len(_settings(row["settings"]))) for row in rows}
+    most = {(tag, stage): count for tag, stage, count in sorted(lengths.values(), key=lambda own: own[2])}
+    short = [catalogue.by_name[name] for name, (tag, stage, count) in lengths.items() if count < most[tag, stage]]
+    return [
+        *integrity.relisted(changed),
+        *integrity.about("warning", short, "Defaults stand in for settings that other lines give, and these lack"),
+    ]
 
 
 def _check_counts(catalogue: Catalogue, text: str) -> None:

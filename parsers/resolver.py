@@ -14,7 +14,7 @@ from parsers.access.sources import Folder
 from parsers.catalogue import Catalogue, Finding
 from parsers.discovery import only_model
 from parsers.errors import InputError
-from parsers.formats import TEXT_FORMATS, format_of, text_format_of
+from parsers.formats import TEXT_FORMATS, format_of, text_formats_of
 from parsers.text import cleanup
 from parsers.text.document import Document
 
@@ -65,6 +65,11 @@ def _parse(file: OpenFile, opener: Opener, dtype: str | None) -> Catalogue:
     if not file.head or not cleanup.is_text(file.head):
         raise unreadable.explain(file)
     document = Document(file, opener, dtype)
-    if found := text_format_of(document):
-        return found.read(document)
+    summaries = []
+    for found in text_formats_of(document):
+        if (catalogue := found.read(document)).tensors:
+            return catalogue
+        summaries.append(catalogue)
+    if summaries:
+        return summaries[0]
     raise unreadable.explain_text(document, list(dict.fromkeys(candidate.title for candidate in TEXT_FORMATS)))

@@ -10,6 +10,7 @@ it has. The header gives the order of the columns and their separator, and from 
 import re
 from collections import defaultdict
 from dataclasses import replace
+from itertools import islice
 
 from parsers import estimates, integrity
 from parsers.catalogue import Catalogue, Finding, Tensor, Tiling
@@ -25,10 +26,11 @@ _COUNTS = re.compile(
     r'(?:total|sampled)[_ ]?blocks"? ?+[,;\t|]|[,;\t|] ?+"?(?:total|sampled)[_ ]?blocks', re.IGNORECASE
 )
 _COLUMN = re.compile(r"(?<![a-z_])(?:role|shape|scale|total[_ ]?blocks|sampled[_ ]?blocks)", re.IGNORECASE)
-_BLOCK = r"[(\[] ?+\d{1,9}+(?: ?+[,;x×] ?+\d{1,9}+){0,7}+,? ?+[)\]]"
+_BLOCK = r"[(\[] ?+\d{1,9}+(?: ?+[,;x×]\s*+\d{1,9}+){0,7}+,? ?+[)\]]"
+_ROW_LIKE = re.compile(r"""\w\.[\w*]++["`]? ?[,;\t|].{0,80}?[,;\t|] ?"?\d|\(\d++,\s*+\d++[,)].{0,60}?[,;\t|]""")
 _BEGUN_ROW = re.compile(r'\s*+"?\w++\.[\w.*]++"?(?:[,;\t].{0,40})?\s*+')
 _GROUPED = re.compile(r"(\d{1,3}(?:[ ,.']\d{3})+)(?:[.,]0{1,2})?")
-_HEADER_REACH = 200
+_HEADER_REACH, _MOST_HEADERS = 200, 8
 
 
 def matches(document: Document) -> bool:
@@ -36,16 +38,18 @@ def matches(document: Document) -> bool:
 
 
 def read(document: Document) -> Catalogue:
-    pattern, start = _row_pattern(document.text, document.name)
+    pattern, start = _table(document.text, document.name)
     text, position = document.text[start:], 0
     roles: dict[str, dict[tuple[str, tuple[int, ...]], Tiling]] = defaultdict(dict)
-    unread = []
+    unread, changed = [], set()
     rows = list(pattern.finditer(text))
     if _is_cut_short(rows, text):
         rows.pop()
     for row in rows:
         unread += _rows_in(text[position : row.start()])
         if tiling := _tiling(row):
+            if roles[row["role"]].get((tiling.label, tiling.block), tiling) != tiling:
+                changed.add(row["role"])
             roles[row["role"]][tiling.label, tiling.block] = tiling
         else:
             unread.append(row["role"])
@@ -72,30 +76,39 @@ def read(document: Document) -> Catalogue:
         *integrity.unreadable_entries(unread, "a block's shape and two whole counts"),
         *_ending(text[position:], tensors),
         *_inconsistencies(tensors),
+        *integrity.relisted([tensor for tensor in tensors if tensor.name in changed]),
     ]
     return catalogue
 
 
-def _row_pattern(text: str, name: str) -> tuple[re.Pattern[str], int]:
-    """And where the rows start. Unknown columns before the first known one, or after the last, are skipped as text."""
-    anchor = next(_COUNTS.finditer(text))
+def _table(text: str, name: str) -> tuple[re.Pattern[str], int]:
+    """The pattern of a row, and where the rows start. Prose may name the columns before the header does."""
+    refusals = []
+    for anchor in islice(_COUNTS.finditer(text), _MOST_HEADERS):
+        try:
+            return _row_pattern(text, anchor)
+        except LookupError as error:
+            refusals.append(str(error))
+    raise InputError(f"{name} looks like a sampling plan, but has no column {min(refusals, key=len)}.")
+
+
+def _row_pattern(text: str, anchor: re.Match[str]) -> tuple[re.Pattern[str], int]:
+    """Unknown columns before the first known one, or after the last, are skipped like any other text."""
     first = max(text.rfind("\n", 0, anchor.start()) + 1, anchor.start() - _HEADER_REACH)
     headings: dict[str, re.Match[str]] = {}
     for heading in _COLUMN.finditer(text, first, anchor.end() + _HEADER_REACH):
         column = _column(heading[0])
         if heading.start() <= anchor.start() or (column not in headings and "\n" not in text[first : heading.start()]):
             headings[column] = heading
-    if missing := [column for column in _REQUIRED if column not in headings]:
-        raise InputError(f"{name} looks like a sampling plan, but has no column {listed(missing)}.")
     start, end = min(match.start() for match in headings.values()), max(match.end() for match in headings.values())
     mark = max(",;\t|", key=text[start:end].count)
 
-    word = rf'[^\s"{mark}]'
+    word = rf'[^\s"`{mark}]'
     thousands = " '." if mark == "," else " '.,"
     number = rf'"[^"\n]{{1,30}}+"|\d{{1,18}}+(?:[{thousands}]\d{{3}}(?!\d)){{0,6}}+'
     number += rf"(?:[{thousands[2:]}]\d++)?+(?:[eE]\+?\d\d?)?+"
     fields = {
-        "role": rf'"?(?<![A-Za-z_.*])(?P<role>{word}{{1,300}}+)"?',
+        "role": rf'["`]?(?<![A-Za-z_.*])(?P<role>{word}{{1,300}}+)["`]?',
         "shape": rf'"?(?P<shape>{_BLOCK}|\d{{1,9}}+(?:[x×]\d{{1,9}}+){{1,7}}+)"?',
         "scale": rf'(?P<scale>"[^"]{{0,60}}+"|[^\n"{mark}]{{0,60}}(?= ?[{mark}])|{word}{{0,60}}+)',
         "total_blocks": rf"(?<!\d)(?P<total_blocks>{number})",
@@ -104,7 +117,7 @@ def _row_pattern(text: str, name: str) -> tuple[re.Pattern[str], int]:
     other = rf'(?:"[^"]{{0,200}}+"|[^\n"{mark}]{{0,200}}+)'
     cells = [fields.pop(_column(cell), other) for cell in text[start:end].split(mark)]
     if missing := [column for column in _REQUIRED if column in fields]:
-        raise InputError(f"{name} looks like a sampling plan, but has no column {listed(missing)}.")
+        raise LookupError(listed(missing))
     return re.compile(f" *+[{mark}] *+".join(cells)), end
 
 
@@ -151,13 +164,13 @@ def _is_cut_short(rows: list[re.Match[str]], text: str) -> bool:
 
 def _rows_in(skipped: str) -> list[str]:
     """The rows that the pattern passed over, each by its start."""
-    return [shortened(line.strip(" ,;\t|"), 80) for line in skipped.splitlines() if re.search(_BLOCK, line)]
+    return [shortened(line.strip(" ,;\t|"), 80) for line in skipped.splitlines() if _ROW_LIKE.search(line)]
 
 
 def _ending(rest: str, tensors: list[Tensor]) -> list[Finding]:
     """A plan states no totals. It shows a cut by the start of another row, or by a role short of its tilings."""
     *others, last = tensors
-    start = rest.strip().strip('"')[:5]
+    start = rest.strip().strip('"')
     begun = _BEGUN_ROW.fullmatch(rest) or (start and any(tensor.name.startswith(start) for tensor in tensors))
     alike = [len(other.tilings) for other in others if len(other.tilings[0].block) == len(last.tilings[0].block)]
     if begun or _rows_in(rest) or (alike and len(last.tilings) < min(alike)):

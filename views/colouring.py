@@ -61,8 +61,13 @@ def colouring(mode: str, grid: Grid, by_type: dict[str, str]) -> Colouring:
     widths = {width(*entry) for entry in drawn}
     known = sorted(value for value in widths if value is not None)
     if len(known) > _MOST_SWATCHES:
+        known = sorted({round(4 * value) / 4 for value in known})
+    if len(known) > _MOST_SWATCHES:
         known = [known[step * (len(known) - 1) // (_MOST_SWATCHES - 1)] for step in range(_MOST_SWATCHES)]
-    legend = [Swatch(f"{value:g}{'-bit' if mode == 'bits' else ''}", palette.of_bits(value)) for value in known]
+    rough = "≈" if any(totals.basis == "estimated" for _, totals in drawn) else ""
+    legend = [
+        Swatch(f"{value:g}-bit" if mode == "bits" else f"{rough}{value:g}", palette.of_bits(value)) for value in known
+    ]
     return Colouring(
         lambda lead, totals: palette.of_bits(width(lead, totals)),
         legend + _unknown(None in widths),

@@ -25,20 +25,21 @@ class Badge(NamedTuple):
 
 def badge(catalogue: Catalogue) -> Badge | None:
     faulty = any(finding.level == "error" for finding in catalogue.findings)
+    if catalogue.source.startswith("example:"):
+        return Badge("synthetic" if catalogue.complete else "synthetic, part of a model")
     if catalogue.summary and not faulty:
         return Badge("names only" if catalogue.tensors else "summary only", "warning")
     if not catalogue.complete:
         return Badge("part of a model", "error" if faulty else "warning")
-    if faulty:
-        return Badge("damaged", "error")
-    return Badge("synthetic") if catalogue.source.startswith("example:") else None
+    return Badge("damaged", "error") if faulty else None
 
 
 def tiles(catalogue: Catalogue) -> list[Tile]:
     quantized, totals = summary.quantized(catalogue), catalogue.totals
     if plan := coverage.build(catalogue):
         return [*_plan(plan), _parameters(catalogue, "role"), _size(catalogue)]
-    if totals.bpw is None:
+    has_schemes = any(tensor.scheme for tensor in catalogue.tensors)
+    if totals.bpw is None or (catalogue.takes_dtype and not has_schemes):
         return [_parameters(catalogue), *_components(catalogue), _size(catalogue), _bpw(catalogue)]
     if quantized and quantized.totals.basis == "estimated" and catalogue.locator is None:
         return [*_nominal(catalogue, quantized), _size(catalogue), _parameters(catalogue)]
@@ -52,7 +53,7 @@ def _bpw(catalogue: Catalogue) -> Tile:
     if catalogue.summary:
         remark = "as the text states"
     else:
-        remark = "scales included" if any(own.is_quantized for own in catalogue.tensors) else "over all tensors"
+        remark = "scales included" if any(own.scheme for own in catalogue.tensors) else "over all tensors"
         remark = f"estimated, {remark}" if totals.basis == "estimated" else remark
     return Tile("bpw", "Bits per weight", phrases.bpw(totals.bpw, totals.basis), remark)
 
@@ -69,7 +70,8 @@ def _size(catalogue: Catalogue) -> Tile:
     if totals.bytes is None:
         remark = "until a dtype is chosen" if catalogue.takes_dtype and catalogue.tensors else "not in this source"
     else:
-        remark = "estimated" if totals.basis == "estimated" else f"{phrases.exact(totals.bytes)} bytes"
+        rough = "rounded, as the text states" if catalogue.summary else "estimated"
+        remark = f"{phrases.exact(totals.bytes)} bytes" if totals.basis == "exact" else rough
     return Tile("size", "Size", phrases.size(totals.bytes, totals.basis), remark)
 
 
@@ -81,7 +83,9 @@ def _parameters(catalogue: Catalogue, entry: str = "tensor") -> Tile:
 
 
 def _narrowest(catalogue: Catalogue) -> Iterator[Tile]:
-    if (tensors := summary.narrowest(catalogue)) and (tensors[0].bpw or 0) < 16:
+    """Only where there is something wider among the matrices."""
+    tensors = summary.narrowest(catalogue)
+    if tensors and (tensors[0].bpw or 0) < 16 and len(tensors) < sum(not own.is_vector for own in catalogue.tensors):
         yield Tile("narrowest", "Lowest precision", tensors[0].type, phrases.whereabouts(tensors))
 
 

@@ -64,7 +64,7 @@ def short_bits(value: float | None) -> str:
     """For a cell of the map: 3¼."""
     if value is None:
         return ""
-    whole, quarters = divmod(4 * value, 4)
+    whole, quarters = divmod(4.0 * value, 4)
     return f"{whole:.0f}{' ¼½¾'[int(quarters)]}".strip() if quarters.is_integer() else f"{value:.1f}"
 
 

@@ -72,6 +72,7 @@ def markdown_dump(layers: int = 24) -> str:
     """Every sixth layer has heads of twice the size."""
     tensors = list(_gguf_tensors(layers))
     keys = {
+        "GGUF.version": 3,
         "GGUF.tensor_count": len(tensors),
         "general.file_type": 15,
         "example.block_count": layers,
@@ -90,8 +91,8 @@ def markdown_dump(layers: int = 24) -> str:
     lines = [
         "# example-Q4_K_M.gguf - GGUF Internal File Dump\n",
         "| POS | TYPE | Count | Key | Value |",
-        "| 1 | STRING | 1 | general.architecture | `example` |",
-        *(f"| {number} | UINT32 | 1 | {key} | {value} |" for number, (key, value) in enumerate(keys.items(), 2)),
+        *(f"| {number} | UINT32 | 1 | {key} | {value} |" for number, (key, value) in enumerate(keys.items(), 1)),
+        f"| {len(keys) + 1} | STRING | 1 | general.architecture | `example` |",
         "\n## Tensors Overview\n",
         f"Total number of elements in all tensors: {sum(math.prod(shape) for _, shape, _ in tensors)} Elements\n",
         "| T_ID | Tensor Layer Name | Data Offset (B) | Data Size (B) |",

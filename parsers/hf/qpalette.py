@@ -38,8 +38,8 @@ class _Coding(NamedTuple):
 
 
 def entries(config: Config) -> dict[str, Any]:
-    """From a config, or from that one section of it."""
-    modules = object_at(object_at(config, KEY) or config, "modules")
+    """From a config, or from a piece of one."""
+    modules = object_at(object_at(config, KEY) or config, "modules") or ({} if KEY in config else dict(config))
     known = (isinstance(own, dict) and {"linear", "projections", "hadU"} & own.keys() for own in modules.values())
     return modules if KEY in config or any(known) else {}
 

@@ -11,6 +11,8 @@ from parsers.metadata import flattened, text_at
 from parsers.naming.places import assign_places
 from parsers.text.document import Document
 
+_QUANTIZATION_KEYS = ("quantization_config", "compression_config", "quantization", "quip_params")
+
 
 def matches(document: Document) -> bool:
     config = document.object
@@ -20,6 +22,7 @@ def matches(document: Document) -> bool:
 def read(document: Document) -> Catalogue:
     config = document.object
     entries = qpalette.entries(config)
+    in_schemes = {qpalette.KEY, "modules", *entries}
     stated_type = hf.float_type(config)
     float_type = stated_type or document.dtype or "F16"
     catalogue = Catalogue(
@@ -27,16 +30,13 @@ def read(document: Document) -> Catalogue:
         kind="config",
         format="Config with Q-Palette quantizers" if entries else "Config",
         tensors=[],
-        # A module's entry is its tensor's scheme.
-        metadata=flattened(
-            {key: own for key, own in config.items() if key not in (qpalette.KEY, "modules")}, "config."
-        ),
+        metadata=flattened({key: own for key, own in config.items() if key not in in_schemes}, "config."),
         findings=document.json_faults(),
         architecture=hf.architecture(config),
-        takes_dtype=stated_type is None,
     )
     shapes = _shapes(document, catalogue)
-    if any("quantization" in key for key in catalogue.metadata):
+    catalogue.takes_dtype = bool(shapes) and stated_type is None
+    if any(hf.of_text_model(config).get(key) for key in _QUANTIZATION_KEYS):
         catalogue.findings.append(Finding("warning", "Its quantization is not applied, so types are unknown."))
         catalogue.tensors = [estimates.plain(name, shape, None) for name, shape in shapes.items()]
     else:

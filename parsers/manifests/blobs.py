@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
+from parsers import dtypes
 from parsers.access.opener import OpenFile
-from parsers.catalogue import Finding
+from parsers.catalogue import Finding, Storage
 from parsers.errors import InputError, NotFoundError
 from parsers.text.document import Document
 from parsers.wording import listed
@@ -25,11 +26,16 @@ def open_all(names: Iterable[str], document: Document) -> tuple[dict[str, OpenFi
     if failed := [error for name, error in results.items() if name not in present and name not in missing]:
         findings.append(Finding("warning", f"{len(failed):,} of its files could not be opened. {failed[0]}"))
     if missing and present:
-        message = f"{len(missing):,} of its {len(results):,} files are not beside it, {STAND_INS} for their tensors"
-        findings.append(Finding("warning", f"{message}: {listed(missing)}."))
+        message = f"{len(missing):,} of its {len(results):,} files are not beside it ({listed(missing)})"
+        findings.append(Finding("warning", f"{message}, {STAND_INS} for their tensors."))
     elif missing:
-        findings.append(Finding("info", f"Its weights are not beside it, {STAND_INS}: {listed(missing)}."))
+        findings.append(Finding("info", f"Its weights are not beside it ({listed(missing)}), {STAND_INS}."))
     return present, findings
+
+
+def plain_storage(dtype: str, *, transposed: bool = False) -> Storage:
+    caveat = None if dtype.startswith(("F", "BF")) else "its values are not floats"
+    return Storage(codec="plain", quantized=dtype not in dtypes.FLOATS, transposed=transposed, caveat=caveat)
 
 
 def title(document: Document, usual_names: tuple[str, ...]) -> str:

@@ -13,13 +13,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from parsers import dtypes, integrity
-from parsers.catalogue import Catalogue, Part, Storage, Tensor, Totals
+from parsers.catalogue import Catalogue, Finding, Part, Storage, Tensor, Totals
 from parsers.hf import config as hf
 from parsers.manifests import blobs
 from parsers.metadata import as_shape, count_at, flattened, object_at, objects, text_at
 from parsers.naming.places import assign_places
 from parsers.text.claims import Claim, compared
 from parsers.text.document import Document
+from parsers.wording import axes
 
 NAMES = ("tensor-cache.json", "ndarray-cache.json")
 
@@ -73,6 +74,10 @@ def read(document: Document) -> Catalogue:
     for file in files.values():
         catalogue.findings += integrity.cut_off(file.name, file.size, catalogue.tensors)
     assign_places(catalogue)
+    if all(map(_NUMBERED.fullmatch, records)):
+        catalogue.findings.append(Finding("info", "Its tensors are only numbered, so they have no layers to map."))
+        for tensor in catalogue.tensors:  # the nearest thing to a role that they have
+            tensor.role = axes(tensor.shape)
 
     catalogue.complete = not (document.json.fault or invalid)
     catalogue.findings += document.json_faults() + integrity.unreadable_entries(
@@ -127,7 +132,6 @@ def _is_sound(part: Part) -> bool:
 
 
 def _plain(record: Part) -> Tensor:
-    floating = record.dtype in dtypes.FLOATS
     return Tensor(
         name=record.name,
         shape=record.shape,
@@ -136,7 +140,7 @@ def _plain(record: Part) -> Tensor:
         bytes=record.bytes,
         basis="exact",
         parts=(record,),
-        storage=Storage(codec="plain", caveat=None if floating else "its values are not floats"),
+        storage=blobs.plain_storage(record.dtype),
     )
 
 

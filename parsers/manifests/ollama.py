@@ -136,7 +136,7 @@ def _summary(layers: list[_Layer], findings: list[Finding], *, whole: bool) -> C
     size = sum(sizes.get(kind, 0) for kind in _WEIGHTS) if known else None
     message = (
         "An Ollama manifest lists files, not tensors, and no GGUF of it was found in a local store. The size is that "
-        "of its weight files, headers included. For a map, open it in ~/.ollama/models/manifests after `ollama pull`."
+        "of its weight files, headers included. For a map, pull the model and open ~/.ollama/models."
     )
     findings.append(Finding("warning", message))
     tallies = tuple(Tally(kind, bytes=own) for kind, own in sizes.items())

@@ -13,7 +13,7 @@ from typing import Any
 
 from parsers import dtypes, integrity
 from parsers.access.opener import OpenFile
-from parsers.catalogue import Catalogue, Finding, Part, Storage, Tensor
+from parsers.catalogue import Catalogue, Finding, Part, Tensor
 from parsers.manifests import blobs
 from parsers.metadata import as_shape, object_at, objects, text_at
 from parsers.naming.places import assign_places
@@ -92,7 +92,7 @@ def _tensor(entry: Mapping[str, Any], file: str | None, offset: int | None) -> T
         scheme = {"name": f"{dtype.lower()}-tensor", "scale": scale, "min": low}
     # A dense layer's kernel is (in, out), and so is the end of a 1 × 1 convolution's.
     transposed = len(shape) > 1 and math.prod(shape[:-2]) == 1 and _KERNEL.search(name) is not None
-    caveat = None if dtypes.named(entry.get("dtype")) in dtypes.FLOATS else "its values are not floats"
+    storage = blobs.plain_storage(dtypes.named(entry.get("dtype")) or dtype, transposed=transposed)
     return Tensor(
         name=name,
         shape=(*shape[:-2], shape[-1], shape[-2]) if transposed else shape,
@@ -103,9 +103,7 @@ def _tensor(entry: Mapping[str, Any], file: str | None, offset: int | None) -> T
         parts=(Part(name=name, file=file, offset=offset, bytes=size, dtype=dtype, shape=shape),),
         scheme=scheme,
         source_type=dtypes.named(entry.get("dtype")) if quantization else None,
-        storage=Storage(
-            codec="tfjs" if scheme else "plain", quantized=bool(scheme), transposed=transposed, caveat=caveat
-        ),
+        storage=replace(storage, codec="tfjs", quantized=True) if scheme else storage,
     )
 
 

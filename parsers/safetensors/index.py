@@ -63,8 +63,8 @@ def alone(document: Document, name: str) -> Catalogue:
         parameters = count_at(stated, "total_parameters") if len(tensors) == len(shards) else None
         catalogue.summary = Summary(Totals.given(len(tensors), parameters, count_at(stated, "total_size"), "exact"))
     message = (
-        "An index gives names and a total size, but no shapes or types. They are in its shards, and none of those is "
-        f"beside it: {listed(sorted(set(shards.values())), 2)}."
+        "An index gives names and a total size, but no shapes or types; a type shown here follows from the names. "
+        f"None of its shards is beside it: {listed(sorted(set(shards.values())), 2)}."
     )
     catalogue.findings.append(Finding("warning", message))
     return catalogue

@@ -8,10 +8,14 @@ import codecs
 import html
 import json
 import re
+from collections import Counter
 from html.parser import HTMLParser
+from itertools import pairwise
 
 _CONTROL_OR_INVALID = re.compile("[\x00-\x07\x0e-\x1a\x1c-\x1f\ufffd]")
-_HTML = re.compile(r"<(?:!doctype html|html|head|body|pre|table)\b", re.IGNORECASE)
+_HTML = re.compile(r"<(?:!doctype html|html|head|body|div|pre|table)\b", re.IGNORECASE)
+_HTML_BREAK = re.compile(r"<br ?/?>\n?")
+_MARKDOWN_ESCAPE = re.compile(r"\\(?=[_*\[\]|#])")
 _TERMINAL_CODES = re.compile(
     r"\x1b(?:\[[0-?]{0,40}[ -/]?[@-~]|\][^\x07\x1b]{0,2000}(?:\x07|\x1b\\)|\([A-Z])"
     r"|(?:␛|\^\[|\ufffd)?\[\d{1,3}(?:;\d{1,3}){0,9}m"  # a colour whose escape character did not survive copying
@@ -23,9 +27,10 @@ _QUOTED_CELL = re.compile(r'"((?:[^"]|"")*+)"[,;\t]*')
 _HUNK = re.compile(r"^@@ -\d+(?:,\d+)? \+\d+(?:,\d+)? @@", re.MULTILINE)
 _DIFF_MARKS = re.compile(r"^(?:-.*\n?|[+ ])", re.MULTILINE)
 _CHAT_QUOTES = re.compile(r"^(?:> ?)+", re.MULTILINE)
+_CHAT_QUOTES_ANYWHERE = re.compile(r"(?<!\S)> ")
 _LINE_NUMBER = re.compile(r" *(\d{1,9})(?:[\t ]|$)")
 _TIME_STAMP = re.compile(
-    r"""(?<!\S)(?<!=\ )(?:
+    r"""(?:(?<!\S)(?<!=\ )|(?<![\s'"`])(?=20\d\d-\d\d-\d\dT))(?:
         \[?(?:\d{4}[-/]\d\d[-/]\d\d[T\ ]|\d\d?[-/.]\d\d?(?:[-/.]\d{2,4})?,?\ |[A-Z][a-z]{2}\ +\d\d?\ )?
             \d\d?:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|\ ?[+-]\d\d:?\d\d|\ [AP]M)?\]?
         | \d{1,5}\.\d\d\.\d{3}\.\d{3}  # llama.cpp's own
@@ -33,6 +38,7 @@ _TIME_STAMP = re.compile(
     )(?:[ :|-]{1,3}\[?(?:[IWED]|INFO|WARN(?:ING)?|DEBUG|ERROR)\]?(?:\ -)?(?=[\s:]))?:?(?:[ \t]|$)""",
     re.VERBOSE | re.MULTILINE,
 )
+_LEAST_ESCAPED_BREAKS, _NARROWEST_WRAP = 20, 40
 _MOST_ODD_SHARE = 0.05
 _LEAST_REPEATS = 3  # fewer stamps or line numbers than this are more likely content
 
@@ -71,19 +77,16 @@ def is_diff(text: str) -> bool:
 
 
 def clean(text: str) -> str:
-    if is_html(text):
-        text = _PageText.of(text)
-    elif "-&gt;" in text or ("&quot;" in text and '"' not in text):
-        text = html.unescape(text)
-    text = _TERMINAL_CODES.sub("", text)
+    text = _TERMINAL_CODES.sub("", _PageText.of(text) if is_html(text) else _unescaped(text))
     text = _LINE_ENDS.sub("\n", _ODD_SPACES.sub(" ", _INVISIBLE.sub("", text)))
     if text.count("“") + text.count("”") > text.count('"'):
         text = text.replace("“", '"').replace("”", '"')
-    text = _CHAT_QUOTES.sub("", _without_cell_quotes(text))
+    text = _without_cell_quotes(text)
+    text = (_CHAT_QUOTES_ANYWHERE if text.startswith("> ") and "\n" not in text.strip() else _CHAT_QUOTES).sub("", text)
     if is_diff(text):
         text = _DIFF_MARKS.sub("", text)
     unstamped, stamps = _TIME_STAMP.subn("", text)
-    return _without_line_numbers(unstamped if stamps >= _LEAST_REPEATS or _TIME_STAMP.match(text) else text)
+    return _unwrapped(_without_line_numbers(unstamped if stamps >= _LEAST_REPEATS or _TIME_STAMP.match(text) else text))
 
 
 def _without_cell_quotes(text: str) -> str:
@@ -97,13 +100,46 @@ def _without_cell_quotes(text: str) -> str:
     return "\n".join(lines)
 
 
+def _unescaped(text: str) -> str:
+    """From HTML source, a quoted string, or an editor that protects Markdown's marks."""
+    if "-&gt;" in text or ("&quot;" in text and '"' not in text):
+        text = html.unescape(text)
+    if text.count("<br") > text.count("\n") // 2 + 2:
+        text = _HTML_BREAK.sub("\n", text)
+    if "\n" not in text.strip() and text.count("\\n") >= _LEAST_ESCAPED_BREAKS:
+        text = text.replace("\\n", "\n").replace('\\"', '"')
+    return _MARKDOWN_ESCAPE.sub("", text) if text.count("\\_") >= _LEAST_REPEATS else text
+
+
+def _unwrapped(text: str) -> str:
+    """A terminal breaks lines at its width, even inside a word. An editor breaks them at the last space that fits."""
+    lines = text.split("\n")
+    width = max(map(len, lines))
+    # A line that starts like the one before it is the next record, not a continuation.
+    breaks = [(line, after) for line, after in pairwise(lines) if after and after[:4] != line[:4]]
+    full = [(line, after) for line, after in breaks if len(line) == width]
+    nearly_full = sum(width - 8 < len(line) < width for line, _ in breaks)
+    careless = any(line[-1] == " " or after[0] == " " or line.count('"') % 2 for line, after in full)
+    if width >= _NARROWEST_WRAP and len(full) >= _LEAST_REPEATS and (careless or len(full) > 2 * nearly_full):
+        return "".join(line if len(line) == width else f"{line}\n" for line in lines[:-1]) + lines[-1]
+    filled = sum(len(line) + len(after.partition(" ")[0]) >= width for line, after in breaks)
+    if width >= _NARROWEST_WRAP and filled >= max(_LEAST_REPEATS, 0.8 * len(lines)):
+        return re.sub(r"\n(?=.)", " ", text)
+    return text
+
+
 def _without_line_numbers(text: str) -> str:
-    lines = text.rstrip("\n").split("\n")
-    for number, line in enumerate(lines):
-        if not (match := _LINE_NUMBER.match(line)) or int(match[1]) != number + 1:
-            return text
-        lines[number] = line[match.end() :]
-    return "\n".join(lines) + "\n" if len(lines) >= _LEAST_REPEATS else text
+    """If most lines are numbered one after another, and are not the rows of a table."""
+    lines = text.split("\n")
+    matches = [_LINE_NUMBER.match(line) if line.count("\t") < 3 else None for line in lines]
+    starts = Counter(int(match[1]) - number for number, match in enumerate(matches) if match)
+    start, count = (starts.most_common(1) or [(0, 0)])[0]
+    if count < max(_LEAST_REPEATS, 0.8 * len(lines) - 2):
+        return text
+    return "\n".join(
+        line[match.end() :] if match and int(match[1]) - number == start else line
+        for number, (line, match) in enumerate(zip(lines, matches, strict=True))
+    )
 
 
 class _PageText(HTMLParser):

@@ -41,7 +41,7 @@ class Document:
     def json_faults(self) -> list[Finding]:
         if not self.json.fault:
             return []
-        return [Finding("error", f"The JSON {self.json.fault}. Only what comes before that is listed.")]
+        return [Finding("error", f"The JSON {self.json.fault}. Only its readable part is listed.")]
 
 
 def object_beside(name: str, file: OpenFile, opener: Opener) -> dict[str, Any]:

@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 from parsers import limits
@@ -13,9 +14,11 @@ _STRING = r""""(?:[^"\\\n]++|\\.)*+"?"""  # matched first and kept, so that noth
 _REMARKS = re.compile(rf"({_STRING})|(?://|#)[^\n]*|/\*(?s:.*?)(?:\*/|\Z)|[>\x80-\U0010ffff]")
 _TRAILING_COMMAS = re.compile(rf"({_STRING})|,(?=\s*+[\]}}])")
 _STRUCTURE = re.compile(r""""(?:[^"\\]++|\\.)*+"?|[\[\]{},]""", re.DOTALL)
-_OPENING = re.compile(r"""\{\s*+["/#]|\[\s*+\{""")
+_OPENING = re.compile(r"""\{[\s>]*+["/#]|\[[\s>]*+\{""")
+_MEMBER = re.compile(r'"[\w./-]{1,200}+"\s*+:\s*+(\{?)')
 _CLOSERS = {"{": "}", "[": "]"}
 _MOST_FALSE_STARTS = 50  # each costs a pass over the text, to work out its line number
+_LEAST_GAIN = 100  # characters; less may be a label before the JSON
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -56,7 +59,7 @@ def parse_object(text: str, what: str) -> dict[str, Any]:
 def parse_whole(text: str, what: str) -> Json | None:
     """The object or list that is the whole text, if there is one."""
     try:
-        value = _DECODER.decode(text)
+        value = json.loads(text)
     except RecursionError:
         raise _too_deep(what) from None
     except ValueError:
@@ -76,6 +79,7 @@ def find(text: str, what: str) -> Json | None:
         spans = [(span, version) for version in dict.fromkeys([text, relaxed]) for span in _spans(version)]
         span, version = max(spans, key=lambda found: (found[0].length, found[0].whole))
         found = Json(span.value, span.start) if span.whole else _mended(version, span)
+        found = _headless(text, span) or found
     except RecursionError:
         raise _too_deep(what) from None
     _check_nesting(found.value, what)
@@ -97,6 +101,17 @@ def _spans(text: str) -> Iterator[_Span]:
             false_starts += 1
         yield _Span(end - start, value is not None, start, value)
         position = max(end, start + 1)
+
+
+def _headless(text: str, best: _Span) -> Json | None:
+    """Where the start was lost, the members of the object that it was cut in, if they say more than `best` does."""
+    members = list(islice(_MEMBER.finditer(text, 0, best.start + best.length), 40))
+    starts = [member.start() for member in members[:1]] + [member.start() for member in members if member[1]][:4]
+    rests = ["{" + text[start:] for start in starts if start < best.start]
+    span, rest = max(((next(_spans(rest)), rest) for rest in rests), key=lambda own: own[0].length, default=(best, ""))
+    if span.length < best.length + _LEAST_GAIN:
+        return None
+    return replace(Json(span.value) if span.whole else _mended(rest, span), fault="lacks its start")
 
 
 def _mended(text: str, span: _Span) -> Json:

@@ -111,3 +111,28 @@ def test_offsets_that_fit_nothing_and_an_invalid_entry():
     assert "broken" in messages(catalogue, "error")[0]
     assert "neither bytes nor elements" in messages(catalogue, "warning")[0]
     assert (catalogue.totals.parameters, catalogue.totals.bytes) == (ELEMENTS, None)
+
+
+def test_one_byte_elements_among_wider_ones_are_at_byte_offsets():
+    table = {
+        "a": {"offset": 0, "shape": [64, 64], "dtype": "int8"},
+        "b": {"offset": 4096, "shape": [64, 64], "dtype": "q4_0", "nbytes": 2304},
+        "c": {"offset": 6400, "shape": [8, 8], "dtype": "float32"},
+    }
+    catalogue = open_model(json.dumps(table))
+    assert [own.parts[0].span for own in catalogue.tensors] == [range(4096), range(4096, 6400), range(6400, 6656)]
+
+
+def test_components_under_keys_in_blobs_of_their_own(tmp_path):
+    table = {}
+    for number, component in enumerate(("enc", "dec")):
+        table[component] = entries(file=f"{component}.bin")
+        (tmp_path / f"{component}.bin").write_bytes(b"".join((own + number).tobytes() for own in VALUES.values()))
+    catalogue = open_model(saved(tmp_path, table))
+    assert (catalogue.totals.bytes, messages(catalogue, "error")) == (2 * 4 * ELEMENTS, [])
+    np.testing.assert_array_equal(read_weights(catalogue, "dec.head.w"), VALUES["head.w"] + 1)
+
+
+def test_a_blob_too_long_for_the_chosen_dtype_is_a_finding(tmp_path):
+    (tmp_path / "m.bin").write_bytes(bytes(5 * ELEMENTS))
+    assert "bytes after its last tensor" in messages(open_model(saved(tmp_path, entries()), dtype="f16"), "warning")[0]

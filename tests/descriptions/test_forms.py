@@ -56,7 +56,7 @@ def test_every_form_gives_the_same_catalogue(opened, name):
 def test_piped_and_by_url(server, name):
     server.files["paste"] = text_of(name).encode()
     assert essence(open_model(f"{server.url}/paste")) == clean(name)
-    piped = subprocess.run([QUANTSCOPE, "show", "-", "--json"], input=text_of(name), capture_output=True, text=True)
+    piped = subprocess.run([*QUANTSCOPE, "show", "-", "--json"], input=text_of(name), capture_output=True, text=True)
     assert json.loads(piped.stdout)["tensors"] == clean(name)[0][-1]
 
 
@@ -90,6 +90,25 @@ def test_a_cut_neighbour_lists_nothing_wrong(opened, name):
         for tensor in part.tensors:
             own = whole.tensor(tensor.name)
             assert tensor.shape is None or (tensor.shape, tensor.type) == (own.shape, own.type), cut
+
+
+@pytest.mark.parametrize("name", ["duquant", "trellis", "dump", "manifest", *NEIGHBOURS[:4], *NEIGHBOURS[5:7]])
+def test_a_text_that_lost_its_start_is_part_of_a_model(opened, name):
+    text, whole = text_of(name), open_model(text_of(name))
+    part = opened(text[len(text) * (1 if "load" in name else 2) // 3 :].encode())
+    assert messages(part, "error")
+    assert not part.complete
+    assert 0 < len(part.tensors) < len(whole.tensors)
+    assert all(tensor.parameters == whole.tensor(tensor.name).parameters for tensor in part.tensors)
+
+
+def test_two_texts_pasted_together_do_not_merge_silently():
+    log, plan = text_of("duquant"), text_of("plan")
+    assert "more than once" in messages(open_model(log + log.replace("W4 A4", "W4 A8")), "warning")[0]
+    assert "more than once" in messages(open_model(plan + plan.splitlines()[1][:-3] + "100\n"), "warning")[0]
+    second = open_model(text_of("dump") + TEXTS["dump"][1](2))
+    assert (len(second.tensors), "several dumps" in messages(second, "warning")[0]) == (20, True)
+    assert open_model("llama_model_loader: - type f32: 9 tensors\n" + text_of("manifest")).kind == "manifest"
 
 
 SPLINTERS = ["", "0", "-1", "9" * 30, "1e999", "null", "[]", "{}", '"', "|", ",", "\n", " ", "\x00", "\udcff", "*", "x"]

@@ -55,6 +55,9 @@ def test_a_role_counts_once_and_has_no_shape():
                 ["Total", "", "", 9, 9],
             ]
         ),
+        f"The columns total_blocks, sampled_blocks matter.\n{saved([HEADER, *ROWS])}model is Qwen (1), I think",
+        saved([HEADER, *ROWS]).replace(", ", ",\n"),
+        saved([HEADER, *([f"`{row[0]}`", *row[1:]] for row in ROWS)]),
         saved(numbers("{:,}".format)),
         saved(numbers(lambda count: f"{count:,}".replace(",", ".")), delimiter=";"),
         saved(numbers(lambda count: f"{count:,}".replace(",", "\xa0")), delimiter=";"),

@@ -13,7 +13,9 @@ from tests.support.samples import sample
 def paste(page, app, text):
     page.goto(app)
     expect(page.locator(".start")).to_be_visible()
-    page.locator("#text textarea").fill(text)
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.evaluate("text => navigator.clipboard.writeText(text)", text)
+    page.locator("#text textarea").press("ControlOrMeta+v")
     page.get_by_role("button", name="Read text").click()
 
 
@@ -63,10 +65,10 @@ def test_choosing_a_dtype_gives_the_size_and_goes_into_the_link(page, app):
     visit(page, app, "example:manifest", tensor="mixer.l2.wo.wT")
     expect(page.locator("#layout .textpoint")).to_have_text("gap")
     page.get_by_role("button", name="BF16", exact=True).click()
-    expect(page.locator("#size")).to_contain_text("141,742,912 bytes")
+    expect(page.locator("#size")).to_contain_text("≈141.7 MB")
     expect(page).to_have_url(re.compile("dtype=BF16"))
     page.reload()
-    expect(page.locator("#size")).to_contain_text("141,742,912 bytes")
+    expect(page.locator("#size")).to_contain_text("≈141.7 MB")
     expect(selected(page)).to_have_text("mixer.l2.wo.wT")
     page.get_by_role("button", name="BF16", exact=True).click()
     expect(page.locator("#size")).to_contain_text("unknown")

@@ -4,6 +4,7 @@ import csv
 import html
 import io
 import re
+import textwrap
 
 _PAGE_TOP = "Skip to content\nNavigation Menu\nNotifications\nYou must be signed in - Fork 0\n1\n2\n3\n4\n"
 _PAGE_END = '\nFooter\n© 2026 Example, Inc.\nTerms | Privacy | "Do not share" my information\n'
@@ -44,6 +45,16 @@ _CHANGES = {
     "all-space-collapsed": lambda text: " ".join(text.split()),
     "stamps-on-one-line": lambda text: _stamped(text).replace("\n", " "),
     "chat-on-one-line": lambda text: f"can you look at this? ```{' '.join(text.split())}``` thanks",
+    "terminal-wrapped": _each_line(
+        lambda _, line: "\n".join(line[start : start + 70] for start in range(0, len(line), 70))
+    ),
+    "word-wrapped": lambda text: textwrap.fill(
+        " ".join(text.split()), 300, break_long_words=False, break_on_hyphens=False
+    ),
+    "markdown-escapes": lambda text: text.replace("_", "\\_"),
+    "html-breaks": lambda text: f"<div>{html.escape(text).replace(chr(10), '<br>')}</div>",
+    "numbered-excerpt": lambda text: "file.txt\n" + _each_line(lambda number, line: f"{number + 39} {line}")(text),
+    "quoted-on-one-line": lambda text: _each_line(lambda _, line: f"> {line}")(text).replace("\n", " "),
     "spreadsheet-column": _one_column,
 }
 

@@ -44,6 +44,8 @@ def writing(entries: Sequence[tuple[int, int, str, str]], size: int) -> go.Scatt
     )
 
 
-def outline(column: int, row: int, x: str = "x", y: str = "y", *, columns: int = 1) -> dict[str, Any]:
+def outline(column: int, row: int, x: str = "x", y: str = "y", *, columns: int = 1) -> list[dict[str, Any]]:
+    """With a white edge, so that it shows on any colour."""
     corners = {"x0": column - 0.5, "x1": column + columns - 0.5, "y0": row - 0.5, "y1": row + 0.5}
-    return {"type": "rect", "xref": x, "yref": y, "line": {"color": palette.SELECTION, "width": 2.5}, **corners}
+    lines = ({"color": "white", "width": 5}, {"color": palette.SELECTION, "width": 2.5})
+    return [{"type": "rect", "xref": x, "yref": y, "line": line, **corners} for line in lines]

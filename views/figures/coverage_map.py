@@ -40,13 +40,14 @@ def coverage_map(plan: PlanGrid, selected: Tensor | None, number: Callable[[Tens
     ]
     headings = [f"<b>{label(name, 18)}</b><br>{phrases.percent(own.share)}" for name, own in plan.tilings.items()]
     roles = [label(_own_words(role), 34) for role in plan.roles]
+    marked = [row for row, role in enumerate(plan.roles) if role is selected]
     return figure(
         traces,
         max(len(roles), 3) * _ROW_PIXELS + _HEADING_PIXELS,
         margin={"l": 4, "r": 4, "t": _HEADING_PIXELS, "b": 0},
         xaxis=axis(side="top", tickangle=0, range=[-0.52, len(headings) - 0.48], **_ticks(headings)),
         yaxis=axis(range=[len(roles) - 0.45, -0.55], **_ticks(roles)),
-        shapes=[outline(0, row, columns=len(headings)) for row, role in enumerate(plan.roles) if role is selected],
+        shapes=[line for row in marked for line in outline(0, row, columns=len(headings))],
     )
 
 

@@ -16,13 +16,9 @@ _THINNEST = 1 / 300  # of the whole, so that a small component still shows
 
 
 def file_layout(files: FileMap, type_colours: Mapping[str, str], number: Callable[[Tensor], int]) -> go.Figure:
-    """Coloured by type, or by component where there is only one type to speak of."""
     lanes = {lane: row for row, lane in enumerate(dict.fromkeys(bar.lane for bar in files.bars))}
     leads = [bar.lead for bar in files.bars]
-    if len({lead.type for lead in leads if not lead.is_vector}) > 1:
-        colours = [type_colours[lead.type] for lead in leads]
-    else:
-        colours = [palette.SERIES[lanes[bar.lane] % len(palette.SERIES)] for bar in files.bars]
+    colours = [type_colours[lead.type] if lead.bits else palette.ACCENT for lead in leads]
     traces = [
         go.Bar(
             base=[bar.start for bar in files.bars],

@@ -43,7 +43,7 @@ def layer_map(grid: Grid, colouring: Colouring, selected: Tensor | None, number:
         layout[f"yaxis{suffix}"] = _role_axis(tower, anchor=x, domain=[1 - bottom / height, 1 - top / height])
         if titled:
             layout["annotations"].append(_title(tower, y))
-        layout["shapes"] += [outline(cell.column, cell.row, x, y) for cell in tower.cells_of(selected)]
+        layout["shapes"] += [line for cell in tower.cells_of(selected) for line in outline(cell.column, cell.row, x, y)]
         top = bottom + _TICK_PIXELS
     return figure(traces, height, margin={"l": 4, "r": 4, "t": 0, "b": 0}, **layout)
 

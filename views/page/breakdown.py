@@ -60,7 +60,7 @@ class Breakdown:
         )
         quantity = breakdown.depth_quantity(model.grid, measure)
         title = f"{'BPW' if quantity == 'bpw' else measure.title()} along the depth"
-        updates |= self._depth.show(breakdown.depth(model.grid, quantity) if quantity else None, title)
+        updates |= self._depth.show(breakdown.depth(model.grid, quantity) if quantity else None, title, estimated)
         files = file_map.build(catalogue)
         remark = f"{counted(files.files, 'file')}, end to end" if files and files.files > 1 else ""
         figure = files and file_layout(files, model.type_colours, model.number)

@@ -47,13 +47,14 @@ class LabResults:
         report, focus = visit.report, _focus(visit)
         if report is None or focus is None or still_timing:
             return self.table(visit, selected) | {self._figures: gr.update(visible=False)}
+        stand_in = ", stand-in weights" if report.weights == "stand-in" else ""
         worst = phrases.percent(float(focus.error_map.errors.max()))
         return self.table(visit, selected) | {
             self._figures: gr.update(visible=True),
             self._accuracy: gr.update(visible=focus.weight_error is not None),
-            self._outputs_title: heading("Original and quantized outputs", f"{focus.scheme}, one token"),
+            self._outputs_title: heading("Original and quantized outputs", f"{focus.scheme}, one token{stand_in}"),
             self._outputs: figures.outputs(focus, figures.scheme_colours(report.results)[focus.scheme]),
-            self._errors_title: heading("Where the error falls", f"{focus.scheme}, worst tile {worst}"),
+            self._errors_title: heading("Where the error falls", f"{focus.scheme}, worst tile {worst}{stand_in}"),
             self._errors: figures.error_map(focus),
             self._speed_panel: gr.update(visible=any(result.latency for result in report.results)),
             self._speed_title: heading("Speed", report.device),

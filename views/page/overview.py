@@ -49,7 +49,10 @@ class OverviewTab:
         fresh = {
             self._findings: markup.render("findings", model=model) if catalogue.findings else "",
             self._tallies: markup.render("tallies", tallies=tallies) if tallies else "",
-            self._colour: gr.update(value=view.visit.colour or model.first_mode, visible=model.plan is None),
+            self._colour: gr.update(
+                value=view.visit.colour or model.first_mode,
+                visible=model.plan is None and summary.measure_of(catalogue) == "bytes",
+            ),
             self._map_row: gr.update(visible=bool(catalogue.tensors)),
         }
         return self.selected(view) | fresh | self._breakdown.draw(model)

@@ -114,7 +114,7 @@ class Sources:
         if visit.opening is not request:  # the user has asked for another meanwhile
             return
         try:
-            view = View(visit, reading.result())
+            shown = self._show(View(visit, reading.result()), request, link or {})
         except SeveralModelsError as error:
             choices = error.choices[:_MOST_CHOICES]
             visit.choices = [replace(request, source=choice.source) for choice in choices]
@@ -128,11 +128,20 @@ class Sources:
             failed = {self._wiring.notice: failure(error, close="Dismiss")}
             yield box | failed | {self._start_page: gr.update(visible=visit.request is None)}
         else:
-            remark = self._restore(view, request, link or {})
-            shown: Updates = {self._wiring.notice: remark, self._start_page: gr.update(visible=False)}
-            if request not in visit.choices:
-                shown[self._siblings] = ""
-            yield box | self._workspace.opened(view) | shown
+            yield box | shown
+
+    def _show(self, view: View, request: Request, link: Mapping[str, str]) -> Updates:
+        """If drawing fails, the visit stays with the model that the page still shows."""
+        before = vars(view.visit).copy()
+        try:
+            remark = self._restore(view, request, link)
+            shown = self._workspace.opened(view)
+        except Exception:
+            vars(view.visit).update(before)
+            raise
+        shown |= {self._wiring.notice: remark, self._start_page: gr.update(visible=False)}
+        is_sibling = any(replace(choice, dtype=request.dtype) == request for choice in view.visit.choices)
+        return shown if is_sibling else shown | {self._siblings: ""}
 
     def _restore(self, view: View, request: Request, link: Mapping[str, str]) -> str:
         """Starts the visit over on a new model, as the link has it. Returns a notice about what the link lacks."""

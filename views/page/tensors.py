@@ -1,5 +1,6 @@
 """The Tensors tab: search, filter, sort, page and export. All of it happens in Python, so any size of model works."""
 
+import re
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
@@ -14,6 +15,7 @@ from views.page.detail import detail_card
 from views.page.site import View
 from views.page.wiring import Updates, Wiring, html, options
 
+_ENDING = re.compile(r"\.(gguf|safetensors|json|txt|log|md|csv)$")
 _PAGE_ROWS = 20
 _MOST_OPTIONS = 500
 _COLUMNS = {
@@ -86,7 +88,7 @@ class TensorsTab:
 
     def _export(self, view: View, kind: Any) -> Updates:
         catalogue, rows = view.model.catalogue, self._rows(view)
-        stem = PurePosixPath(catalogue.name).name.removesuffix(".gguf").removesuffix(".safetensors")
+        stem = _ENDING.sub("", PurePosixPath(catalogue.name).name)
         if kind == "json":
             return self._wiring.download(f"{stem}.json", export.dumps(export.catalogue_json(catalogue, rows)))
         return self._wiring.download(f"{stem}.csv", export.tensors_csv(rows))

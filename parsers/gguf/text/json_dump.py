@@ -10,7 +10,16 @@ from parsers.text.document import Document
 
 
 def matches(document: Document) -> bool:
-    return "endian" in document.object and ("metadata" in document.object or "tensors" in document.object)
+    dump = document.object
+    return ("endian" in dump and ("metadata" in dump or "tensors" in dump)) or bool(_tensors(dump))
+
+
+def _tensors(dump: dict[str, Any]) -> dict[str, Any]:
+    """A dump that lost its start may be nothing but this table."""
+    table = object_at(dump, "tensors") or dump
+    first = next(iter(table.values()), None)
+    is_table = isinstance(first, dict) and first.keys() == {"index", "shape", "type", "offset"}
+    return table if is_table or ("endian" in dump and table is not dump) else {}
 
 
 def read(document: Document) -> Catalogue:
@@ -21,7 +30,7 @@ def read(document: Document) -> Catalogue:
         if isinstance(entry, dict) and is_whole(entry)
     }
     tensors, invalid = [], []
-    for name, entry in _in_order(object_at(dump, "tensors")):
+    for name, entry in _in_order(_tensors(dump)):
         match entry:
             case {"shape": dims, "type": str(type_name)} if as_shape(dims) is not None and is_whole(entry):
                 tensors.append(listing.tensor(name, dims, type_name))

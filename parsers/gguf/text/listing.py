@@ -1,7 +1,7 @@
 """What the text forms share: a row becomes a tensor, and the rows become a catalogue."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -23,6 +23,7 @@ NAME = r"[^\s|]{1,200}+"
 TYPE = r"[A-Za-z]\w{1,23}+"
 MIB = 2**20
 
+_LONGEST_VALUE = 2000
 _PSEUDO_KEYS = ("GGUF.version", "GGUF.tensor_count", "GGUF.kv_count")  # gguf-dump lists these header fields as keys
 
 
@@ -86,10 +87,45 @@ def add(catalogue: Catalogue, tensors: Iterable[Tensor]) -> None:
     ragged = [row for row in unsized if row.type in BY_NAME]
     types = listed(sorted({row.type for row in unknown}))
     catalogue.findings += [
-        *integrity.about("warning", changed, "Listed twice with different types or shapes; the later row counts for"),
+        *integrity.relisted(changed),
         *integrity.about("warning", unknown, f"The type {types} is not known here, so there is no exact size for"),
         *integrity.about("error", ragged, "Rows are not whole blocks of their type in"),
     ]
+
+
+def last_dump(text: str, row: re.Pattern[str]) -> tuple[str, list[Finding]]:
+    """The dumps of a model's shards add up. Those of several models do not."""
+    start = text.rfind("GGUF.version")
+    earlier = [match.end() for match in row.finditer(text, 0, max(start, 0))]
+    if not earlier or "split.count" in text:
+        return text, []
+    return text[earlier[-1] :], [Finding("warning", "The text holds several dumps. This is the last of them.")]
+
+
+def cells_after(key: re.Pattern[str], text: str) -> Iterator[tuple[re.Match[str], str, bool]]:
+    """Each key, the text up to the next one, and whether the text goes on after that."""
+    keys = list(key.finditer(text))
+    for own, following in zip(keys, [*(other.start() for other in keys[1:]), len(text)], strict=False):
+        end = min(following, own.end() + _LONGEST_VALUE)
+        yield own, text[own.end() : end], end < len(text)
+
+
+def miscounted(tensors: Iterable[Tensor], stated_elements: Iterable[str]) -> list[Finding]:
+    wrong = [own for own, stated in zip(tensors, stated_elements, strict=True) if own.parameters != int(stated)]
+    return integrity.about("warning", wrong, "The stated elements do not match the shape of")
+
+
+def count_of(catalogue: Catalogue, stated: int | None, highest_row: int) -> int | None:
+    """Without a stated count, the rows' numbers still show a hole, but not whether more would have followed."""
+    if stated is not None or not catalogue.tensors:
+        return stated
+    if highest_row > len(catalogue.tensors):
+        return highest_row
+    catalogue.complete = False
+    catalogue.findings.append(
+        Finding("warning", "The text does not count the model's tensors, so some may be missing.")
+    )
+    return None
 
 
 def finish(catalogue: Catalogue, count: int | None, *stated: claims.Claim) -> Catalogue:

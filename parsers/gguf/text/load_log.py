@@ -17,7 +17,7 @@ from parsers.gguf.types import BY_NAME
 from parsers.text.claims import Claim
 from parsers.text.document import Document
 
-_ROW = re.compile(rf"tensor\s++{COUNT}(?:,\s*+split\s++{COUNT})?:\s*+({NAME})\s++({TYPE})\s++\[\s*+({DIMS})\s*+\]")
+_ROW = re.compile(rf"tensor\s++({COUNT})(?:,\s*+split\s++{COUNT})?:\s*+({NAME})\s++({TYPE})\s++\[\s*+({DIMS})\s*+\]")
 _TYPE_COUNT = re.compile(rf"type\s++({TYPE}):\s*+({COUNT})\s++tensors")
 _SIZE = re.compile(rf"(?:file|model) size\s*+=\s*+({DECIMAL}) ([MG])i?B\s*+\(({DECIMAL}) BPW\)")
 _PARAMETERS = re.compile(rf"model (?:params|size)\s*+=\s*+({DECIMAL}) ([KMBT])(?!i?B)")
@@ -53,11 +53,11 @@ def read(document: Document) -> Catalogue:
         catalogue.preset = "_".join(filter(None, preset.groups()))
     if others:
         catalogue.findings.append(Finding("info", "The log loads several models. This is the one with most tensors."))
-    listing.add(
-        catalogue, (listing.tensor(name, listing.dimensions(dims), kind) for name, kind, dims in _ROW.findall(text))
-    )
+    rows = _ROW.findall(text)
+    listing.add(catalogue, (listing.tensor(name, listing.dimensions(dims), kind) for _, name, kind, dims in rows))
     by_type = {name.upper(): int(count) for name, count in _TYPE_COUNT.findall(text)}
     count = int(opened["count"]) if opened else sum(by_type.values()) or None
+    count = listing.count_of(catalogue, count, max((int(row[0]) + 1 for row in rows), default=0))
     size, parameters = _SIZE.search(text), _PARAMETERS.search(text)
     if not catalogue.tensors:
         catalogue.summary = Summary(_stated_totals(count, size, parameters), _tallies(by_type))

@@ -8,7 +8,6 @@ Every tensor is in two tables: that of all offsets, and its block's. Older dumps
 """
 
 import re
-from itertools import pairwise
 from typing import Any
 
 from parsers import dtypes, integrity
@@ -32,7 +31,6 @@ _AFTER_KEYS = re.compile(r"#*+ ?Tensors Overview|Total BPW for")
 _TITLE = re.compile(r"(\S{1,300}) \S GGUF Internal File Dump")
 _ELEMENTS = re.compile(rf"Total number of elements in all tensors: ({COUNT}) ")
 _BPW = re.compile(rf"Total BPW for [^:]{{1,300}}+: ({DECIMAL}) bits")
-_LONGEST_VALUE = 2000
 
 
 def matches(document: Document) -> bool:
@@ -41,12 +39,13 @@ def matches(document: Document) -> bool:
 
 
 def read(document: Document) -> Catalogue:
-    text = document.text
+    text, findings = listing.last_dump(document.text, _ROW)
+    offsets = list(_OFFSETS.finditer(text))
     metadata = _metadata(text)
     heading = text.find(" GGUF Internal File Dump")
     path = _TITLE.search(text, max(heading - 302, 0), heading + 30)
     file = listing.title(path and path[1], document)
-    spans = {row[2]: range(start := int(row[3], 16), start + int(row[4], 16)) for row in _OFFSETS.finditer(text)}
+    spans = {row[2]: range(start := int(row[3], 16), start + int(row[4], 16)) for row in offsets}
     position = {name: number for number, name in enumerate(spans)}
     rows = sorted(_ROW.finditer(text), key=lambda row: position.get(row[2], int(row[1])))
     tensors = [_tensor(row, spans.get(row[2]), file) for row in rows]
@@ -60,13 +59,13 @@ def read(document: Document) -> Catalogue:
         size = byte_size(sum(len(spans[name]) for name in shapeless))
         message = f"Left out, since the dump gives offsets but no shapes: {counted(len(shapeless), 'tensor')}, {size}."
         catalogue.findings.append(Finding("info", message))
-    misstated = [
-        tensor
-        for tensor, row in zip(tensors, rows, strict=True)
-        if tensor.parameters != int(row[3]) or (tensor.parts and tensor.parts[0].bytes != tensor.bytes)
-    ]
-    catalogue.findings += integrity.about("warning", misstated, "The stated size does not match the type and shape of")
-    count = count_at(metadata, "GGUF.tensor_count") or len(spans) or None
+    missized = [tensor for tensor in tensors if tensor.parts and tensor.parts[0].bytes != tensor.bytes]
+    catalogue.findings += findings + listing.miscounted(tensors, (row[3] for row in rows))
+    catalogue.findings += integrity.about("warning", missized, "The stated size does not match the type and shape of")
+    # The table of offsets lists every tensor, and is whole if the next table follows it.
+    in_offsets = max(int(offsets[-1][1]) + 1, len(spans)) if offsets and rows else None
+    highest = max((int(row[1]) + 1 for row in rows), default=0)
+    count = listing.count_of(catalogue, count_at(metadata, "GGUF.tensor_count") or in_offsets, highest)
     if len(catalogue.tensors) == count and not count_at(metadata, "split.count"):
         catalogue.findings += integrity.layout_faults(catalogue.tensors)
 
@@ -102,13 +101,9 @@ def _part(tensor: Tensor, span: range, file: str) -> Part:
 def _metadata(text: str) -> dict[str, Any]:
     """A value may hold pipes and line breaks, so it reaches to the next row."""
     metadata: dict[str, Any] = {}
-    for key, following in pairwise([*_KEY.finditer(text), None]):
-        assert key is not None
-        cell = text[key.end() : min(following.start() if following else len(text), key.end() + _LONGEST_VALUE)]
-        if after := _AFTER_KEYS.search(cell):
-            cell = cell[: after.start()]
-        closed = cell.rstrip().endswith("|")
-        if following or after or closed:  # or else the value may be cut short
-            printed = cell.rstrip("| \t\n")
+    for key, cell, goes_on in listing.cells_after(_KEY, text):
+        after = _AFTER_KEYS.search(cell)
+        if goes_on or after or cell.rstrip().endswith("|"):  # or else the value may be cut short
+            printed = cell[: after and after.start()].rstrip("| \t\n")
             metadata.setdefault(key[4], values.dumped(key[2], int(key[3]), printed, values.BACKTICKS))
     return metadata

@@ -5,22 +5,19 @@
 """
 
 import re
-from itertools import pairwise
 from typing import Any
 
-from parsers import integrity
 from parsers.catalogue import Catalogue
 from parsers.gguf.text import listing, values
 from parsers.gguf.text.listing import COUNT, DIMS, TYPE
 from parsers.metadata import count_at
 from parsers.text.document import Document
 
-_NAME = r"(?:(?!INFO:|```)[^\s|*]){1,200}+"  # where line breaks were dropped, the next line follows at once
+_NAME = r"(?:(?!INFO:|```)[^\s|*<\\]){1,200}+"  # where line breaks were dropped, the next line follows at once
 _KEY = re.compile(rf"\d:\s++({values.DUMPED_TYPE})\s*+\|\s*+({COUNT})\s*+\|\s*+({_NAME})(\s=\s)?")
-_ROW = re.compile(rf"\d:\s*+({COUNT})\s*+\|\s*+({DIMS})\s*+\|\s*+({TYPE})\s*+\|\s*+({_NAME})")
+_ROW = re.compile(rf"(?<!\d)({COUNT}):\s*+({COUNT})\s*+\|\s*+({DIMS})\s*+\|\s*+({TYPE})\s*+\|\s*+({_NAME})")
 _PATH = re.compile(r"\* Loading: ([^\n*]{1,1000}+)")
 _ANNOUNCED = re.compile(rf"Dumping ({COUNT}) tensor")
-_LONGEST_VALUE = 2000
 
 
 def matches(document: Document) -> bool:
@@ -28,27 +25,29 @@ def matches(document: Document) -> bool:
 
 
 def read(document: Document) -> Catalogue:
-    text = document.text
+    text, findings = listing.last_dump(document.text, _ROW)
     metadata, rows = _metadata(text), list(_ROW.finditer(text))
     count = sum(map(int, _ANNOUNCED.findall(text))) or count_at(metadata, "GGUF.tensor_count")
-    if rows and rows[-1].end() == len(text) and len(rows) < (count or 0):
-        rows.pop()  # its name may be cut short
-    tensors = [listing.tensor(row[4], listing.dimensions(row[2]), row[3]) for row in rows]
+    if rows and rows[-1].end() == len(text) and _is_cut_short(rows, count):
+        rows.pop()
+    tensors = [listing.tensor(row[5], listing.dimensions(row[3]), row[4]) for row in rows]
     path = _PATH.search(text)
     catalogue = listing.of_dump(document, path and path[1].strip(), "gguf-dump", tensors, metadata)
-    miscounted = [tensor for tensor, row in zip(tensors, rows, strict=True) if tensor.parameters != int(row[1])]
-    catalogue.findings += integrity.about("warning", miscounted, "The stated elements do not match the shape of")
-    if count and len(rows) >= count:  # a dump that was pasted twice also announces its tensors twice
-        count = len(catalogue.tensors)
-    return listing.finish_dump(catalogue, count)
+    catalogue.findings += findings + listing.miscounted(tensors, (row[2] for row in rows))
+    highest = max((int(row[1]) for row in rows), default=0)
+    return listing.finish_dump(catalogue, listing.count_of(catalogue, count, highest))
+
+
+def _is_cut_short(rows: list[re.Match[str]], count: int | None) -> bool:
+    """Whether the text ends inside its last name: more rows were due, or others go on where it stops."""
+    *others, last = (re.sub(r"\d+", "0", row[5]) for row in rows)
+    return len(rows) < (count or 0) or (last not in others and any(name.startswith(last) for name in others))
 
 
 def _metadata(text: str) -> dict[str, Any]:
     metadata: dict[str, Any] = {}
-    for key, following in pairwise([*_KEY.finditer(text), None]):
-        assert key is not None
-        end = min(following.start() if following else len(text), key.end() + _LONGEST_VALUE)
-        printed = text[key.end() : end].partition("\n")[0] if key[4] else ""
-        if end < len(text) or "\n" in text[key.end() :] or "*" in printed:  # or else the value may be cut short
+    for key, cell, goes_on in listing.cells_after(_KEY, text):
+        if goes_on or "\n" in cell or "*" in cell:  # or else the value may be cut short
+            printed = cell.partition("\n")[0] if key[4] else ""
             metadata.setdefault(key[3], values.dumped(key[1], int(key[2]), printed, values.QUOTES))
     return metadata

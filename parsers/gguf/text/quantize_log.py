@@ -31,7 +31,7 @@ _TAIL = re.compile(
     rf"(?:(?P<verb>converting|quantizing)(?:\s++to\s++(?P<to>{TYPE}))?\s*+\.\.(?s:.{{0,1000}}?))?"
     rf"size\s*+=\s*+(?P<before>{DECIMAL})\s*+Mi?B"
     rf"(?:\s*+->\s*+(?P<after>{DECIMAL})\s*+Mi?B(?:\s*+\((?P<dry>{TYPE})\))?"
-    r"|,\s*+type\s*+=\s*+(?P<repacked>[a-zA-Z]\w{1,23}?)(?=\W|llama_))?"
+    r"|,\s*+type\s*+=\s*+(?P<repacked>[a-zA-Z]\w{1,23}?)(?=\W|llama_|$))?"
 )
 _COMMAND = re.compile(
     r"(?:quantizing|calculating quantization size for)\s++'(?P<source>[^']{1,1000}+)'"
@@ -103,14 +103,16 @@ def read(document: Document) -> Catalogue:
 
 
 def _last_run(text: str) -> tuple[str, bool]:
-    """A run starts with its command or, where that was not copied, when the numbering starts again."""
+    """And whether there were others. A run starts at the last command before its records."""
     records = list(_RECORD.finditer(text))
-    restarts = [(last, first) for last, first in pairwise(records) if int(first["number"]) == 1]
-    if not restarts:
-        return text, False
-    last, first = restarts[-1]
-    command = _COMMAND.search(text, last.end(), first.start())
-    return text[(command or first).start() :], True
+    restarts = [
+        (last.end(), first.start())
+        for last, first in pairwise(records)
+        if int(first["number"]) <= int(last["number"]) or first["count"] != last["count"]
+    ]
+    after, before = restarts[-1] if restarts else (0, records[0].start() if records else len(text))
+    commands = [command.start() for command in _COMMAND.finditer(text, after, before)]
+    return text[max(commands, default=before if restarts else 0) :], bool(restarts)
 
 
 def _results(text: str, records: list[re.Match[str]]) -> list[_Result]:
@@ -162,5 +164,5 @@ def _metadata(text: str, command: re.Match[str] | None) -> dict[str, object]:
 def _summarise(catalogue: Catalogue, count: int | None, total: re.Match[str] | None) -> None:
     totals = Totals.given(count, None, round(float(total[1]) * MIB) if total else None, "estimated")
     catalogue.summary = Summary(replace(totals, bpw=float(total[2])) if total and total[2] else totals)
-    message = "This part of the log lists no tensors, so there is no map. Copy it with its lines from `[   1/` on."
+    message = "This part of the log lists no tensors, so there is no map. Copy it with its numbered rows."
     catalogue.findings.append(Finding("warning", message))

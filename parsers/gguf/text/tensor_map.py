@@ -5,7 +5,6 @@ FILE:SHA256:blk.0.attn_q.weight:shape=(2048, 4096):dtype=bf16:elements=8388608:b
 
 import re
 
-from parsers import integrity
 from parsers.catalogue import Catalogue, Finding
 from parsers.gguf.text import listing
 from parsers.gguf.text.listing import COUNT, DIMS, TYPE
@@ -30,8 +29,7 @@ def read(document: Document) -> Catalogue:
         name=listing.title(shard and shard[1], document), kind="tensor-map", format="Tensor map", tensors=[]
     )
     listing.add(catalogue, tensors)
-    miscounted = [tensor for tensor, row in zip(tensors, rows, strict=True) if tensor.parameters != int(row[4])]
-    catalogue.findings += integrity.about("warning", miscounted, "The stated elements do not match the shape of")
+    catalogue.findings += listing.miscounted(tensors, (row[4] for row in rows))
     if text.count(":shape=") > len(rows):
         catalogue.complete = False
         catalogue.findings.append(Finding("error", "A row is damaged or cut off, and was left out."))
