@@ -1,12 +1,12 @@
 # make run [ARGS="model.gguf --port 8000"]   install into .venv/ and open the app
-# make test | lint | benchmarks
+# make test | lint | benchmarks | oracles
 # TORCH_INDEX=https://download.pytorch.org/whl/cpu   on the first run, chooses a build of torch
 
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 
-.PHONY: run test lint benchmarks
+.PHONY: run test lint benchmarks oracles
 
 run: .venv/app-installed
 	$(BIN)/quantscope open $(ARGS)
@@ -21,9 +21,13 @@ lint: .venv/lint-installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+oracles: .venv/test-installed .venv/oracles-installed
+	$(BIN)/pytest tests/oracles $(ARGS)
+
 benchmarks: .venv/app-installed
 	$(BIN)/python benchmarks/header.py
 	$(BIN)/python benchmarks/texts.py
+	$(BIN)/python benchmarks/experts.py
 	$(BIN)/python benchmarks/matmul.py
 
 .venv/app-installed: pyproject.toml requirements.txt constraints.txt
@@ -34,6 +38,6 @@ benchmarks: .venv/app-installed
 	$(INSTALL) --editable .
 	touch $@
 
-.venv/test-installed .venv/lint-installed: .venv/%-installed: .venv/app-installed
+.venv/test-installed .venv/lint-installed .venv/oracles-installed: .venv/%-installed: .venv/app-installed
 	$(INSTALL) --group $*
 	touch $@

@@ -47,7 +47,7 @@ def _unusual_layers(catalogue: Catalogue) -> Iterator[Finding]:
         if len(others) <= _MOST_DESIGNS and len(designs[usual]) > max(2, sum(len(designs[own]) for own in others)):
             for design in others:
                 layers = sorted(own[0].layer or 0 for own in designs[design])
-                which = f"Layer{'s' * (len(layers) > 1)} {listed([str(layer) for layer in layers], 8)}"
+                which = f"Layer{'s' * (len(layers) > 1)} {listed([str(layer) for layer in layers], 12)}"
                 which += "" if tower == MAIN_TOWER else f" of {tower}"
                 changes = _changes(dict(usual), dict(design))
                 message = f"{which} differ{'s' * (len(layers) == 1)} from the usual {len(designs[usual])}: "

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from parsers.catalogue import MAIN_TOWER, Catalogue, Part, Tensor, Totals
+from parsers.catalogue import MAIN_TOWER, Catalogue, Part, Tensor, Totals, at_layer
 
 NORMS, BIASES, VECTORS = "norms", "biases", "other vectors"
 
@@ -14,6 +14,7 @@ Measure = Literal["bytes", "parameters", "tensors"]
 
 _MOST_SHARES = 16
 _NORM = re.compile(r"norm|(^|[._])(ln|bn)", re.IGNORECASE)
+_ROUTED = re.compile(r"_exps\b|(^|\.)(experts|switch_mlp)\.")
 _NUMBER = re.compile(r"_[0-9]+$")
 _COMPONENT = re.compile(r"(?:(?:model|transformer)[./])*([^./]*)")
 
@@ -124,10 +125,9 @@ def bpw_by_part(tensors: Iterable[Tensor]) -> dict[str, float]:
 def _part_label(part: Part, tensor: Tensor) -> str:
     """What its name adds to its module's, or where names are mere numbers, what its position implies."""
     module = tensor.name.removesuffix(".weight")
-    if part.file is None:
-        return part.name
-    own = part.name.removeprefix(module).lstrip("._") if part.name.startswith(module) else ""
-    return own or ("codes" if part is tensor.parts[0] else "scales")
+    if part.name.startswith(module):
+        return part.name.removeprefix(module).removeprefix(".weight.").lstrip("._") or "codes"
+    return part.name.rpartition(".")[2] if part.file is None or "." in part.name else "scales"
 
 
 def quantized(catalogue: Catalogue) -> Quantized | None:
@@ -143,6 +143,20 @@ def quantized(catalogue: Catalogue) -> Quantized | None:
     return Quantized(totals, mean(lambda own: own.bits), mean(lambda own: own.activation_bits) if stated else None)
 
 
+def active_parameters(catalogue: Catalogue) -> int | None:
+    """Of a mixture of experts: those that one token uses. Embeddings count in full."""
+    model, whole = catalogue.architecture, catalogue.totals.parameters
+    routed = [tensor for tensor in catalogue.tensors if tensor.expert is not None or _ROUTED.search(tensor.role)]
+    if not (routed and whole and model.experts and model.active_experts and catalogue.complete):
+        return None
+    idle = sum(
+        (tensor.parameters or 0)
+        * max(0, model.experts - (at_layer(model.active_experts, tensor.layer) or model.experts))
+        for tensor in routed
+    )
+    return whole - idle // model.experts
+
+
 def embedding_share(catalogue: Catalogue) -> float | None:
     """Of the bytes, with the head."""
     whole, body = catalogue.totals.bytes, catalogue.body_totals.bytes
@@ -156,9 +170,15 @@ def narrowest(catalogue: Catalogue) -> list[Tensor]:
 
 
 def typical_matrix(catalogue: Catalogue) -> Tensor | None:
-    """A tensor worth looking at first: the largest inside the layers."""
+    """A tensor worth looking at first: the largest inside the layers, quantized if any is."""
     return max(
         catalogue.tensors,
-        key=lambda tensor: (tensor.layer is not None, tensor.is_matrix, tensor.parameters or 0, -(tensor.layer or 0)),
+        key=lambda own: (
+            own.layer is not None,
+            own.is_matrix,
+            own.is_quantized,
+            own.parameters or 0,
+            -(own.layer or 0),
+        ),
         default=None,
     )

@@ -79,6 +79,7 @@ class Storage:
     transposed: bool = False  # the last two axes are stored swapped, so a column is contiguous
     interleaved_heads: int | None = None  # a converter paired up the rotary halves of this many heads
     caveat: str | None = None  # why the stored values are not the weights themselves
+    recipe: Any = None  # what its codec needs besides; picklable
 
 
 @dataclass(frozen=True, slots=True)
@@ -219,6 +220,14 @@ class Tally:
 
 
 @dataclass(frozen=True, slots=True)
+class RuleLine:
+    """A rule of a quantization config, in words."""
+
+    modules: str
+    outcome: str
+
+
+@dataclass(frozen=True, slots=True)
 class Summary:
     """What a source states about the whole, when it does not give each tensor's size."""
 
@@ -272,6 +281,7 @@ class Catalogue:
     original: str | None = None  # the source of the float model, where the metadata names one
     locator: Locator | None = None  # None when there are no weights to read
     summary: Summary | None = None
+    rules: list[RuleLine] = field(default_factory=list)  # the first that matches a module decides
     takes_dtype: bool = False  # the source leaves some types open, for the user to choose
 
     def __repr__(self) -> str:

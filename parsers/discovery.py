@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 from parsers.access.opener import Opener, OpenFile
 from parsers.errors import Choice, InputError, SeveralModelsError
 from parsers.formats import TextFormat, format_of, text_formats_of
+from parsers.hf.quantization import SIDE_FILES
 from parsers.manifests import mlc
 from parsers.safetensors import index
 from parsers.shards import ShardSet
@@ -83,6 +84,9 @@ def _descriptions(opener: Opener, sizes: Mapping[str, int | None]) -> dict[str, 
     names = sorted(small, key=lambda name: (not name.endswith(".json"), name.count("/"), name))[:_MOST_SNIFFED_TEXTS]
     results = zip(names, opener.read_each(names, recognise), strict=True)
     found = {name: result for name, result in results if isinstance(result, TextFormat)}
+    for name in [name for name in found if posixpath.basename(name) in SIDE_FILES]:
+        if posixpath.join(posixpath.dirname(name), "config.json") in found:
+            del found[name]  # they open as one
     return {name: [] for name in [name for name in found if found[name].has_weights] or found}
 
 

@@ -9,6 +9,7 @@ from parsers.catalogue import Catalogue, Tensor
 from parsers.decoding.stored import Decoder, Stored, plain
 from parsers.errors import InputError
 from parsers.gguf import decode as ggml
+from parsers.hf import parts
 from parsers.manifests import decode as manifests
 from parsers.wording import byte_size
 
@@ -16,6 +17,7 @@ from parsers.wording import byte_size
 CODECS: dict[str, Callable[[Tensor], Decoder]] = {
     "plain": plain,
     "ggml": ggml.decoder,
+    "packed": parts.decoder,
     "mlc": manifests.mlc,
     "tfjs": manifests.tfjs,
 }

@@ -79,6 +79,8 @@ def _parameters(catalogue: Catalogue, entry: str = "tensor") -> Tile:
     totals = catalogue.totals
     rounded = catalogue.summary and totals.basis != "exact" and totals.parameters
     remark = "" if totals.tensors is None else f"in {counted(totals.tensors, entry)}"
+    if active := summary.active_parameters(catalogue):
+        remark = f"{magnitude(active)} active; {counted(totals.tensors or 0, entry)}"
     return Tile("parameters", "Parameters", ("≈" if rounded else "") + magnitude(totals.parameters), remark)
 
 

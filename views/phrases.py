@@ -12,6 +12,8 @@ PARENT_CAVEAT = "The metadata suggests that source. For a fine-tune it may be th
 WEIGHTS_KINDS = {"real": "real weights", "dequantized": "dequantized weights", "stand-in": "stand-in weights"}
 
 _SETTINGS = {
+    "double_quantization": "Scales quantized",
+    "model_mean": "Model's mean width",
     "perm": "Inputs permuted",
     "block_in": "Input rotation size",
     "block_out": "Output rotation size",
@@ -83,7 +85,7 @@ def settings(tensor: Tensor) -> list[tuple[str, str]]:
 
 def _setting(key: str, value: object) -> str:
     if isinstance(value, list):
-        return (" × " if key == "tile" else " and ").join(map(str, value))
+        return (" × " if key in ("tile", "block") else " and ").join(map(str, value))
     if isinstance(value, bool):
         return "yes" if value else "no"
     return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -23,7 +23,7 @@ def pack(codes: np.ndarray, bits: int) -> np.ndarray:
 
 def unpack(data: np.ndarray, bits: int, columns: int) -> np.ndarray:
     if bits == 8:
-        return data
+        return data[:, :columns]
     rows = len(data)
     chunks = padded(data, 1, bits).reshape(rows, -1, bits)
     codes = np.zeros((rows, chunks.shape[1], 8), np.uint8)

@@ -34,6 +34,9 @@ class OpenFile:
             self._prefix += self._source.read(held, length - held)
         return self._prefix
 
+    def read(self, span: range) -> bytes:
+        return self._source.read(span.start, len(span))
+
     def beside(self, name: str) -> str:
         """The name of a file that this one refers to."""
         if not stays_inside(name):

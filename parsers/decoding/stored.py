@@ -58,6 +58,7 @@ Decoder = Callable[[Stored, int, int], np.ndarray]
 def blockwise(tensor: Tensor, blocks: elements.Blocks) -> Decoder:
     """For a tensor that is one run of equal blocks, each of which decodes by itself."""
     width = tensor.stored_width
+    pieces = [part for part in tensor.parts if part.name == tensor.parts[0].name]  # the others are overhead
 
     def bytes_of(values: int) -> int:
         return -(-values // blocks.values) * blocks.bytes
@@ -65,10 +66,10 @@ def blockwise(tensor: Tensor, blocks: elements.Blocks) -> Decoder:
     def decode(stored: Stored, start: int, stop: int) -> np.ndarray:
         blocks_before, lead = divmod(start * width, blocks.values)  # a row of F4 can start inside a byte
         count = (stop - start) * width
-        data = stored.read(tensor.parts, blocks_before * blocks.bytes, bytes_of(lead + count))
+        data = stored.read(pieces, blocks_before * blocks.bytes, bytes_of(lead + count))
         return blocks.decode(data).ravel()[lead : lead + count].reshape(stop - start, width)
 
-    if tensor.basis != "exact" or tensor.bytes != bytes_of(tensor.parameters or 0):
+    if tensor.basis != "exact" or sum(len(piece.span) for piece in pieces) != bytes_of(tensor.parameters or 0):
         raise InputError(f"The bytes of {tensor.name} do not match its type and shape, so it cannot be decoded.")
     return decode
 

@@ -8,7 +8,7 @@ from parsers.catalogue import Shape
 from parsers.errors import InputError
 from parsers.hf.config import Config
 from parsers.metadata import count_at, text_at
-from parsers.wording import listed, shortened
+from parsers.wording import listed
 
 _SIZES = ("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads")
 _TWO_NORMS = ("input_layernorm", "post_attention_layernorm")
@@ -50,12 +50,16 @@ _FAMILIES = {
 }
 
 
+def knows(config: Config) -> bool:
+    """A classifier of the same family has another head."""
+    classes = config.get("architectures")
+    generates = not classes or "CausalLM" in str(classes)
+    return generates and text_at(config, "model_type") in _FAMILIES
+
+
 def shapes(config: Config) -> dict[str, Shape]:
     """By the names that a checkpoint uses. Raises `InputError` with the reason if they cannot be worked out."""
-    name = text_at(config, "model_type")
-    if name not in _FAMILIES:
-        raise InputError(f"there is no table of shapes for {shortened(name or 'a model without a model_type', 60)}")
-    family = _FAMILIES[name]
+    family = _FAMILIES[text_at(config, "model_type") or ""]
     if missing := [key for key in _SIZES if not count_at(config, key)]:
         raise InputError(f"the config gives no {listed(missing)}")
     vocabulary, width, _, layers, _ = (count_at(config, key) or 0 for key in _SIZES)

@@ -1,87 +1,159 @@
-"""Builds an estimated catalogue from a config alone."""
+"""Builds an estimated catalogue from a config alone, or from a quantizer's side file and the config beside it."""
 
 import posixpath
+from typing import Any
 
-from parsers import estimates, integrity
-from parsers.catalogue import Catalogue, Finding, Shape, Tensor
+from parsers import dtypes, estimates, integrity
+from parsers.catalogue import Catalogue, Finding, Part, Shape, Tensor
 from parsers.errors import InputError
+from parsers.hf import checkpoint, qpalette, quantization, shapes
 from parsers.hf import config as hf
-from parsers.hf import families, qpalette
-from parsers.metadata import flattened, text_at
+from parsers.hf.quantization import Quantization
+from parsers.metadata import as_shape, count_at, flattened, object_at, text_at
 from parsers.naming.places import assign_places
 from parsers.text.document import Document
 
-_QUANTIZATION_KEYS = ("quantization_config", "compression_config", "quantization", "quip_params")
-
 
 def matches(document: Document) -> bool:
-    config = document.object
-    return bool(text_at(config, "model_type") or "architectures" in config or qpalette.entries(config))
+    own = document.object
+    return bool(text_at(own, "model_type") or "architectures" in own or qpalette.entries(own)) or _is_side_file(
+        document
+    )
+
+
+def _is_side_file(document: Document) -> bool:
+    return quantization.is_side_file(document.object) and "architectures" not in document.object
 
 
 def read(document: Document) -> Catalogue:
-    config = document.object
-    entries = qpalette.entries(config)
-    in_schemes = {qpalette.KEY, "modules", *entries}
-    stated_type = hf.float_type(config)
+    catalogue = Catalogue(name="", kind="config", format="Config", tensors=[], findings=document.json_faults())
+    if _is_side_file(document):
+        config = hf.beside(document.file, document.opener, catalogue)
+        section = quantization.section_of(document.object) or document.object
+        catalogue.metadata = flattened({key: own for key, own in section.items() if key != "tensor_storage"})
+        return _filled(catalogue, document, config, Quantization(section))
+    return of_config(catalogue, document, document.object)
+
+
+def of_config(catalogue: Catalogue, document: Document, config: hf.Config) -> Catalogue:
+    """`document` is the file that was opened: the config itself, or one beside it."""
+    section = quantization.find(config, lambda name: hf.beside(document.file, document.opener, catalogue, name))
+    return _filled(catalogue, document, config, Quantization(section))
+
+
+def _filled(catalogue: Catalogue, document: Document, config: hf.Config, rules: Quantization) -> Catalogue:
+    catalogue.name = catalogue.name or _title(document, config)
+    if listed := _listed_tensors(object_at(rules.section, "tensor_storage"), document):
+        catalogue.tensors = listed
+        checkpoint.describe(catalogue, config, rules)
+        for tensor in catalogue.tensors:
+            tensor.storage = None
+        if document.json.fault or not any(tensor.role == "output_norm" for tensor in catalogue.tensors):
+            catalogue.complete = False
+            catalogue.findings.append(Finding("warning", "Its list of tensors ends before the model does."))
+        return catalogue
+
+    entries, stated_type = qpalette.entries(config), hf.float_type(config)
     float_type = stated_type or document.dtype or "F16"
-    catalogue = Catalogue(
-        name=_title(document),
-        kind="config",
-        format="Config with Q-Palette quantizers" if entries else "Config",
-        tensors=[],
-        metadata=flattened({key: own for key, own in config.items() if key not in in_schemes}, "config."),
-        findings=document.json_faults(),
-        architecture=hf.architecture(config),
-    )
-    shapes = _shapes(document, catalogue)
-    catalogue.takes_dtype = bool(shapes) and stated_type is None
-    if any(hf.of_text_model(config).get(key) for key in _QUANTIZATION_KEYS):
-        catalogue.findings.append(Finding("warning", "Its quantization is not applied, so types are unknown."))
-        catalogue.tensors = [estimates.plain(name, shape, None) for name, shape in shapes.items()]
+    in_schemes = {qpalette.KEY, "modules", *entries}
+    catalogue.metadata |= flattened({key: own for key, own in config.items() if key not in in_schemes}, "config.")
+    catalogue.architecture, catalogue.rules = hf.architecture(config), rules.lines()
+    catalogue.format += " · Q-Palette" if entries else f" · {rules.title}" if rules.title else ""
+    found = _shapes(document, config, catalogue)
+    catalogue.takes_dtype = bool(found) and stated_type is None
+    if rules.is_unknown:
+        message = f"The quantization method, {rules.title}, is not known here, so types and sizes are unknown."
+        catalogue.findings.append(Finding("warning", message))
+        catalogue.tensors = [estimates.plain(name, shape, None) for name, shape in found.items()]
     else:
-        catalogue.tensors = [estimates.plain(name, shape, float_type) for name, shape in shapes.items()]
+        catalogue.tensors = [rules.estimate(name, shape, float_type) for name, shape in found.items()]
     if entries:
-        _apply_qpalette(document, catalogue, float_type)
+        _apply_qpalette(document, config, catalogue, float_type)
     assign_places(catalogue)
     for tensor in catalogue.tensors if entries else ():
         qpalette.mark_fused(tensor, catalogue.architecture)
     hf.infer_tied_head(catalogue, config)
-    if catalogue.tensors:
-        message = "No weights were read: sizes are estimated from the config."
-        if shapes and not stated_type:
-            message += f" It names no dtype, so floats count as {float_type}."
-        catalogue.findings.append(Finding("info", message))
+    catalogue.findings += rules.findings()
+    if catalogue.tensors and not rules.is_unknown:
+        catalogue.findings.append(
+            Finding("info", _caveats(config, rules, float_type if catalogue.takes_dtype else None))
+        )
     return catalogue
 
 
-def _title(document: Document) -> str:
-    if stated := text_at(document.object, "_name_or_path"):
+def _caveats(config: hf.Config, rules: Quantization, assumed_type: str | None) -> str:
+    sentences = ["No weights were read: sizes are estimated from the config."]
+    if assumed_type:
+        sentences.append(f"It names no dtype, so floats count as {assumed_type}.")
+    if any(rule.setting and rule.setting.is_average for rule in rules.rules):
+        sentences.append("It gives only a mean width, so every layer is drawn with that; the real ones differ.")
+    if count_at(hf.of_text_model(config), "num_nextn_predict_layers", "mtp_num_hidden_layers"):
+        sentences.append("Its layers for multi-token prediction are not counted, so the files may be larger.")
+    return " ".join(sentences)
+
+
+def _title(document: Document, config: hf.Config) -> str:
+    if stated := text_at(config, "_name_or_path"):
         return stated
-    if document.name != "config.json":
+    if document.name not in ("config.json", *quantization.SIDE_FILES):
         return document.name
     return posixpath.join(document.opener.folder.title, document.file.name)
 
 
-def _shapes(document: Document, catalogue: Catalogue) -> dict[str, Shape]:
+def _shapes(document: Document, config: hf.Config, catalogue: Catalogue) -> dict[str, Shape]:
     """Of the float model. In a config that breaks off, a missing key could mean anything, so there are none."""
-    try:
-        if not document.json.fault:
-            return families.shapes(document.object)
-    except InputError as error:
-        which = "Modules that it does not list are missing" if qpalette.entries(document.object) else "No shapes"
-        catalogue.findings.append(Finding("warning", f"{which}: {error}."))
     catalogue.complete = False
-    return {}
+    if document.json.fault:
+        return {}
+    try:
+        if not config:
+            raise InputError("they come from the model's config.json, and there is none beside this")
+        found, catalogue.complete = shapes.of(config)
+    except InputError as error:
+        which = "Modules that it does not list are missing" if qpalette.entries(config) else "There are no shapes"
+        catalogue.findings.append(Finding("warning", f"{which}: {error}."))
+        return {}
+    if not catalogue.complete:
+        message = "Only the language model is counted: the rest needs the model's own code, which is never run."
+        catalogue.findings.append(Finding("warning", message))
+    return found
 
 
-def _apply_qpalette(document: Document, catalogue: Catalogue, float_type: str) -> None:
+def _listed_tensors(storage: dict[str, Any], document: Document) -> list[Tensor]:
+    """EXL3's `tensor_storage` is as good as the checkpoint's headers."""
+    tensors = []
+    for module in storage.values():
+        whole = isinstance(module, dict) and document.json.is_whole(module)
+        for name, entry in object_at(module, "stored_tensors").items() if whole else ():
+            entry = entry if isinstance(entry, dict) else {}
+            shape, dtype, size = (
+                as_shape(entry.get("shape")),
+                dtypes.named(entry.get("dtype")),
+                count_at(entry, "n_bytes"),
+            )
+            if shape is not None and dtype and size is not None:
+                part = Part(name=name, bytes=size, dtype=dtype, shape=shape)
+                tensors.append(
+                    Tensor(
+                        name=name,
+                        shape=shape,
+                        type=dtype,
+                        bits=dtypes.BITS[dtype],
+                        bytes=size,
+                        basis="exact",
+                        parts=(part,),
+                    )
+                )
+    return tensors
+
+
+def _apply_qpalette(document: Document, config: hf.Config, catalogue: Catalogue, float_type: str) -> None:
     """Each module takes the position of the first one that it replaces."""
     by_module: dict[str, list[Tensor]] = {}
     for tensor in catalogue.tensors:
         by_module.setdefault(tensor.name.rpartition(".")[0], []).append(tensor)
     invalid, misfits = [], []
-    for path, entry in qpalette.entries(document.object).items():
+    for path, entry in qpalette.entries(config).items():
         if not document.json.is_whole(entry):
             continue
         if not (modules := isinstance(entry, dict) and qpalette.modules(path, entry, float_type)):

@@ -55,7 +55,7 @@ def read(document: Document) -> Catalogue:
     if files:
         first = next(iter(files))
         own = [entry for entry in entries if entry.file == first]
-        settled = _with_blob(files[first], document, catalogue, own, reading)
+        settled = _with_blob(files[first], catalogue, own, reading)
         reading, files = settled or reading, files if settled else {}
     transposed = _transposed(entries)
     catalogue.tensors = [_tensor(own, reading, files.get(own.file), own.name in transposed) for own in entries]
@@ -108,9 +108,7 @@ def _blob_names(document: Document, catalogue: Catalogue, entries: Sequence[Entr
     return [name for name in named if name in sizes] + (fitting if len(fitting) == 1 else [])
 
 
-def _with_blob(
-    blob: OpenFile, document: Document, catalogue: Catalogue, entries: Sequence[Entry], reading: Reading
-) -> Reading | None:
+def _with_blob(blob: OpenFile, catalogue: Catalogue, entries: Sequence[Entry], reading: Reading) -> Reading | None:
     """The blob's size settles the width of an element. None if it contradicts the manifest, and is not to be read."""
     if catalogue.complete:
         width = offset_units.width_in_blob(entries, reading, blob.size)
@@ -127,7 +125,7 @@ def _with_blob(
             catalogue.findings.append(Finding("warning", message))
     if reading.width == 2 and reading.dtype is None:
         largest = reading.span(max(entries, key=lambda entry: entry.elements)) or range(0)
-        sample = document.opener.folder.open(blob.name).read(largest.start, min(len(largest), _SAMPLE_BYTES))
+        sample = blob.read(largest[:_SAMPLE_BYTES])
         return reading._replace(dtype=offset_units.float16_kind(sample))
     return reading
 

@@ -7,6 +7,7 @@ The JSON maps each name to {dtype, shape, data_offsets: [begin, end)}, and `__me
 
 import math
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 from parsers import integrity, limits, unreadable
@@ -125,6 +126,12 @@ def _unaccounted(tensors: list[Tensor], text: str, file: OpenFile, data_start: i
     return []
 
 
+def _are_contiguous(tensors: list[Tensor]) -> bool:
+    """As the format requires. Far quicker to confirm than to look for each fault."""
+    spans = sorted((tensor.parts[0].offset or 0, tensor.bytes or 0) for tensor in tensors)
+    return all(start + size == following for (start, size), (following, _) in pairwise(spans))
+
+
 def _layout_faults(tensors: list[Tensor]) -> list[Finding]:
     unknown = [tensor for tensor in tensors if tensor.bits is None]
     missized = [
@@ -135,6 +142,6 @@ def _layout_faults(tensors: list[Tensor]) -> list[Finding]:
     dtypes = listed(sorted({shortened(tensor.type, 40) for tensor in unknown}))
     return [
         *integrity.about("error", missized, "The stored bytes do not match the dtype and shape of"),
-        *integrity.layout_faults(tensors),
+        *([] if _are_contiguous(tensors) else integrity.layout_faults(tensors)),
         *integrity.about("warning", unknown, f"Unknown dtype {dtypes}, sized by its offsets"),
     ]

@@ -7,13 +7,13 @@ from parsers import estimates
 from parsers.catalogue import Catalogue, Finding, Part, Summary, Tensor, Totals
 from parsers.dtypes import UNKNOWN
 from parsers.errors import InputError
+from parsers.hf.parts import split
 from parsers.metadata import count_at, object_at
 from parsers.text.document import Document
 from parsers.wording import listed
 
 _PART = re.compile(
-    r"(?P<module>.+?)(?:\.(?:qweight|qzeros|scales|biases|g_idx|SCB|weight_format|weight_packed|weight_scale(?:_inv|_2)?"
-    r"|weight_shape|weight_zero_point|weight_global_scale|input_(?:global_)?scale|weight\.\w+(?:\.\w+)?)|(?P<stack>_blocks|_scales))"
+    r"_?(q_?)?weight\w*|q_\w+|qzeros|scales?|biases|blocks|g_idx|SCB|input_\w*scale|\w*absmax|\w*quant_.+|trellis|s[uv]h"
 )
 # A part that gives the method away, and the width of a code if that follows.
 _METHODS = {".SCB": ("bitsandbytes int8", 8), ".absmax": ("bitsandbytes 4-bit", 4), "_blocks": ("MXFP4", 4)}
@@ -44,8 +44,8 @@ def alone(document: Document, name: str) -> Catalogue:
     shards = weight_map(document)
     grouped: dict[str, list[Part]] = {}
     for stored, shard in shards.items():
-        match = _PART.fullmatch(stored)
-        owner = stored if not match else match["module"] if match["stack"] else f"{match['module']}.weight"
+        owner, suffix = split(stored)
+        owner = owner if _PART.fullmatch(suffix) else stored
         grouped.setdefault(owner, []).append(Part(name=stored, file=shard, bytes=None, dtype=UNKNOWN, shape=()))
     tensors = [_tensor(owner, parts) for owner, parts in grouped.items()]
     stated = object_at(document.object, "metadata")

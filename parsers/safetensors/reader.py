@@ -9,6 +9,9 @@ from parsers import integrity
 from parsers.access.opener import Opener, OpenFile
 from parsers.catalogue import Catalogue, Finding
 from parsers.errors import InputError, NotFoundError
+from parsers.hf import config as hf
+from parsers.hf.reader import of_config
+from parsers.naming.places import assign_places
 from parsers.safetensors import index
 from parsers.safetensors.header import Header, matches, read_header
 from parsers.safetensors.model import describe
@@ -63,17 +66,41 @@ def read_index(document: Document) -> Catalogue:
     names = list(dict.fromkeys(names))
     results = opener.read_each(names, read_header)
     if all(isinstance(result, NotFoundError) for result in results):
-        catalogue = index.alone(document, _title(file.name, opener))
-        describe(catalogue, file, opener)
+        catalogue = _without_shards(document)
         catalogue.findings += refusals
         return catalogue
     catalogue = _merge(names, results, file, opener)
     catalogue.findings += refusals + document.json_faults()
-    absent = [name for name in promised if name not in catalogue.by_name]
+    held = {part.name for tensor in catalogue.tensors for part in tensor.parts}
+    absent = [name for name in promised if name not in held]
     if absent and catalogue.complete and not refusals:
         catalogue.findings.append(Finding("error", f"The index lists tensors that no shard holds: {listed(absent)}."))
     catalogue.complete &= not (absent or document.json.fault)
     return catalogue
+
+
+def _without_shards(document: Document) -> Catalogue:
+    """A config beside the index gives an estimate of each tensor. Otherwise there are only names."""
+    names = index.alone(document, _title(document.file.name, document.opener))
+    config = hf.beside(document.file, document.opener, names)
+    if config:
+        estimated = Catalogue(
+            name=names.name, kind="config", format="Config and index", tensors=[], metadata=names.metadata
+        )
+        of_config(estimated, document, config)
+        if estimated.tensors:
+            stated, own = names.totals.bytes, estimated.totals.bytes
+            against = (
+                f" Its index states {stated:,} bytes; the estimate is {own / stated:.2%} of that."
+                if stated and own
+                else ""
+            )
+            estimated.findings.append(Finding("warning", f"None of the model's shards is here.{against}"))
+            return estimated
+        names.architecture, names.rules = estimated.architecture, estimated.rules
+        names.findings += estimated.findings
+    assign_places(names)
+    return names
 
 
 def _merge(names: Sequence[str], results: Sequence[Header | InputError], given: OpenFile, opener: Opener) -> Catalogue:

@@ -92,10 +92,10 @@ def test_faulty_entries_are_findings_and_never_pass_for_floats():
     assert [message.split()[1] for message in messages(catalogue, "warning")] == ["architecture", "quantizer's"]
 
 
-def test_the_listed_modules_of_an_unknown_family_are_part_of_a_model():
-    catalogue = config({UP: {"linear": linear(512, 256)}}, model_type="novel")
+def test_the_listed_modules_without_an_architecture_are_part_of_a_model():
+    catalogue = config({UP: {"linear": linear(512, 256)}}, vocab_size=None)
     assert ([own.name for own in catalogue.tensors], catalogue.complete) == ([f"{UP}.weight"], False)
-    assert "novel" in messages(catalogue, "warning")[0]
+    assert "vocab_size" in messages(catalogue, "warning")[0]
 
 
 def test_a_config_alone_gives_the_tensors_of_its_checkpoint(smol):

@@ -8,7 +8,7 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 from safetensors.torch import save
 
-from inspector import InputError, open_model, quantize, read_weights
+from inspector import InputError, open_model, read_weights
 from tests.support.files import gaussian, messages, safetensors_bytes
 
 A, B = gaussian(4, 6), gaussian(5, 3, seed=1)
@@ -222,13 +222,3 @@ def test_transposed_stack_of_experts(tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "gpt_oss"}')
     expected = stack.transpose(0, 2, 1).reshape(30, 8)[7:24]
     np.testing.assert_array_equal(read_weights(open_model(tmp_path), name, slice(7, 24)), expected)
-
-
-def test_packed_checkpoint_is_flagged_and_kept_out_of_the_lab(tmp_path):
-    parts = {"q.qweight": np.zeros((8, 64), np.int32), "q.scales": np.ones((2, 64), np.float16)}
-    save_file(parts, tmp_path / "model.safetensors")
-    catalogue = open_model(tmp_path)
-    assert "count stored elements" in messages(catalogue, "warning")[0]
-    for name in parts:
-        with pytest.raises(InputError, match="one part of a quantized weight"):
-            quantize(catalogue, name, ["Q4_0"])

@@ -49,6 +49,8 @@ def _describe(catalogue: Catalogue) -> None:
             _shares(heading, shares, summary.measure_of(catalogue))
     if catalogue.summary and catalogue.summary.tallies:
         table(("Stated", ""), ([tally.label, phrases.tally(tally)] for tally in catalogue.summary.tallies), "<>")
+    if catalogue.rules:
+        table(("Rule", "Outcome"), ([rule.modules, rule.outcome] for rule in catalogue.rules), "<<")
     badge = headline.badge(catalogue)
     say((catalogue.name, "bold"), f" ({badge.text})  " if badge else "  ", (phrases.subtitle(catalogue), "dim"))
     for tile in headline.tiles(catalogue):

@@ -18,7 +18,7 @@ class _Box:
         with gr.Column(elem_classes="box") as self._box:
             self._title = html()
             self._plot = plot(elem_id)
-        self.outputs: list[Any] = [self._box, self._title, self._plot]
+        self.outputs: list[Any] = [self._title, self._plot, self._box]
 
     def show(self, figure: go.Figure | None, title: str, remark: str = "", *, leads: bool = False) -> Updates:
         """A box that `leads` moves above the map."""

@@ -37,9 +37,10 @@ class OverviewTab:
             with gr.Column(scale=0, min_width=260, elem_classes="box side"):
                 self._detail = html()
         self._breakdown = Breakdown(wide)
+        self._rules = html()
         self.outputs = [
-            *(self._findings, self._tallies, self._map_row, self._title, self._colour, self._legend, self._map),
-            *(self._outside, self._detail, *self._breakdown.outputs),
+            *(self._findings, self._tallies, self._title, self._colour, self._legend, self._map),
+            *(self._outside, self._detail, self._rules, *self._breakdown.outputs, self._map_row),
         ]
         wiring.on(self._colour.input, self._recolour, self.outputs, [self._colour])
 
@@ -48,6 +49,7 @@ class OverviewTab:
         tallies = catalogue.summary and catalogue.summary.tallies
         fresh = {
             self._findings: markup.render("findings", model=model) if catalogue.findings else "",
+            self._rules: markup.render("rules", rules=catalogue.rules) if catalogue.rules else "",
             self._tallies: markup.render("tallies", tallies=tallies) if tallies else "",
             self._colour: gr.update(
                 value=view.visit.colour or model.first_mode,

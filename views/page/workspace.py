@@ -30,8 +30,9 @@ class Workspace:
                 with self._tab("Metadata"):
                     metadata = MetadataTab(wiring)
         self._panels: list[Panel] = [overview, tensors, self.lab, metadata]
-        self.outputs = [self._column, self._headline, self._tabs]
-        self.outputs += [output for panel in self._panels for output in panel.outputs]
+        # A container comes after its contents: a plot that is being mounted can miss an update.
+        self.outputs = [output for panel in self._panels for output in panel.outputs]
+        self.outputs += [self._headline, self._tabs, self._column]
 
         wiring.on_click("tensor", self._select, self.outputs)
         for event in (self.lab.matrix.input, self.lab.matrix.blur):

@@ -1,0 +1,43 @@
+"""The quantization methods that we know. To add one, write its module and list it here."""
+
+from parsers.hf.methods import (
+    auto_round,
+    awq,
+    bitsandbytes,
+    compressed_tensors,
+    exl2,
+    exl3,
+    fp8,
+    gptq,
+    hqq,
+    mlx,
+    modelopt,
+    mxfp4,
+    qtip,
+    quark,
+    torchao,
+)
+from parsers.hf.methods.method import Group, Method, Packed, Section
+from parsers.metadata import text_at
+
+# The most specific first, for parts and for configs.
+METHODS = tuple(
+    module.METHOD
+    for module in (
+        *(bitsandbytes, exl3, qtip, exl2, hqq, torchao, mxfp4, awq, gptq),
+        *(modelopt, compressed_tensors, mlx, quark, fp8, auto_round),
+    )
+)
+
+
+def declared_by(section: Section) -> Method | None:
+    """ModelOpt writes its section over that of the model that it started from, whose name may remain."""
+    name = (text_at(section, "quant_method") or "").lower()
+    if modelopt.METHOD.declares(section):
+        return modelopt.METHOD
+    return next((method for method in METHODS if (name in method.names if name else method.declares(section))), None)
+
+
+def recognise(group: Group) -> Packed | None:
+    """The parts decide, whatever the config declares. Raises `MalformedError`."""
+    return next(filter(None, (method.recognise(group) for method in METHODS)), None)

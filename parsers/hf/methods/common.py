@@ -1,0 +1,39 @@
+"""Rules that several methods share."""
+
+from collections.abc import Iterator, Mapping
+
+from parsers.hf import matching
+from parsers.hf.matching import Patterns
+from parsers.hf.methods.method import Rule, Setting
+from parsers.hf.modules import Module
+from parsers.wording import listed
+
+
+def is_block_linear(module: Module) -> bool:
+    return module.kind == "linear" and module.in_layer and not module.is_media
+
+
+def block_linears(setting: Setting | None) -> Rule:
+    return Rule("The linear layers of the language model's blocks", is_block_linear, setting)
+
+
+def linears(setting: Setting | None) -> Rule:
+    return Rule("Linear layers, but not the head or a router", matching.of_kind("linear"), setting)
+
+
+def head(setting: Setting | None) -> Rule:
+    return Rule("The head", matching.of_kind("head"), setting)
+
+
+def skipped(keys: object, patterns: Patterns) -> Iterator[Rule]:
+    """A list of modules to leave alone, as transformers reads one."""
+    if own := matching.names(keys):
+        yield Rule(listed(own, 6), patterns.as_transformers(own), None)
+
+
+def by_setting(settings: Mapping[str, Setting | None]) -> Iterator[tuple[list[str], Setting | None]]:
+    """A map of a thousand modules has only a few distinct settings."""
+    grouped: dict[Setting | None, list[str]] = {}
+    for path, setting in settings.items():
+        grouped.setdefault(setting, []).append(path)
+    return ((paths, setting) for setting, paths in grouped.items())

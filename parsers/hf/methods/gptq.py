@@ -1,0 +1,149 @@
+"""GPTQ. Codes are packed down the inputs, and zeros along the outputs.
+
+    qweight [I·b/32, O]    scales [G, O]    qzeros [G, O·b/32]    g_idx [I]
+    weight[o, i] = scales[j, o] × (code[i, o] − zero[j, o]), where j = g_idx[i]
+
+Version 1, the default, stores each zero less one.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from parsers.decoding.stored import Stored
+from parsers.hf import matching
+from parsers.hf.matching import Patterns
+from parsers.hf.methods import common
+from parsers.hf.methods.method import (
+    Group,
+    Method,
+    Packed,
+    Parts,
+    Rule,
+    Section,
+    Setting,
+    Stores,
+    block_length,
+    ceil_div,
+    integer_type,
+    width_at,
+    words,
+)
+from parsers.metadata import count_at, object_at, text_at
+from quantkernels import bitstream
+
+V1, V2 = "gptq", "gptq_v2"
+
+
+def stores(setting: Setting, outputs: int, inputs: int) -> Stores:
+    groups = setting.groups(inputs)
+    return {
+        "qweight": ("I32", (words(inputs, setting.bits), outputs)),
+        "scales": ("F16", (groups, outputs)),
+        "qzeros": ("I32", (groups, words(outputs, setting.bits))),
+    }
+
+
+def _stores_with_index(setting: Setting, outputs: int, inputs: int) -> Stores:
+    return stores(setting, outputs, inputs) | {"g_idx": ("I32", (inputs,))}
+
+
+def _setting(section: Section) -> Setting | None:
+    bits, layout = width_at(section, "bits") or 4, text_at(section, "checkpoint_format", "format") or V1
+    group = count_at({"group_size": 128, **section}, "group_size") or None
+    symmetric = section.get("sym") is not False
+    return Setting(_stores_with_index, bits, group, symmetric=symmetric, variant=layout.lower()) if bits < 16 else None
+
+
+def _rules(section: Section, patterns: Patterns) -> Iterator[Rule]:
+    """Skips are tried before overrides, wherever they stand. An override changes only what would be quantized."""
+    dynamic = object_at(section, "dynamic")
+    for key in (key for key in dynamic if key.startswith("-:")):
+        yield Rule(key, patterns.regex(key[2:]), None)
+    yield from common.skipped(section.get("modules_to_not_convert"), patterns)
+    stages = section.get("modules_in_block_to_quantize")
+    chosen = tuple(name for stage in stages for name in matching.names(stage)) if isinstance(stages, list) else ()
+
+    def is_target(module: matching.Module) -> bool:
+        if module.kind == "head":
+            return section.get("lm_head") is True
+        return common.is_block_linear(module) and (not chosen or module.path.endswith(chosen))
+
+    yield Rule("Outside its targets", lambda module: not is_target(module), None)
+    for key, changes in dynamic.items():
+        if not key.startswith("-:") and isinstance(changes, dict):
+            yield Rule(key, patterns.regex(key.removeprefix("+:")), _setting({**section, **changes}))
+    yield common.block_linears(_setting(section))._replace(matches=is_target)
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    bits: int
+    group: int
+    zeros_less_one: bool
+
+    def rows(self, stored: Stored, parts: Parts, start: int, stop: int) -> np.ndarray:
+        """A row is an input. 32 of them end on a word's edge at every width."""
+        word = _word_type(parts["qweight"].bytes, parts["qweight"].shape)
+        per_run = 4 * self.bits // word.itemsize
+        first, last = start // 32, ceil_div(stop, 32)
+        held = stored.raw(parts["qweight"], first * per_run, min(last * per_run, parts["qweight"].shape[0])).view(word)
+        codes = bitstream.unpack(np.ascontiguousarray(held.T).view(np.uint8), self.bits, stop - 32 * first)
+        groups = np.arange(start, stop) // self.group
+        if "g_idx" in parts:
+            groups = np.frombuffer(stored.read([parts["g_idx"]], 4 * start, 4 * (stop - start)), "<i4")
+        scales = stored.values(parts["scales"])
+        zeros = self._zeros(stored.raw(parts["qzeros"]).view(word), scales.shape[1])
+        return (codes[:, start - 32 * first :].T - zeros[groups]) * scales[groups]
+
+    def _zeros(self, held: np.ndarray, outputs: int) -> np.ndarray:
+        """The ones were taken from whole words, so a zero of 0 has borrowed from its neighbour."""
+        if self.zeros_less_one and 8 % self.bits == 0:
+            held = held + held.dtype.type((256**held.itemsize - 1) // (2**self.bits - 1))
+        zeros = bitstream.unpack(held.view(np.uint8), self.bits, outputs).astype(np.float32)
+        return (zeros + 1) % 2**self.bits if self.zeros_less_one and 8 % self.bits else zeros
+
+
+def _word_type(size: int | None, shape: tuple[int, ...]) -> np.dtype:
+    return np.dtype(f"<u{(size or 0) // (shape[0] * shape[1])}")
+
+
+def _recognise(group: Group) -> Packed | None:
+    if "B" in group.parts and "s" in group.parts:
+        return _marlin(group)
+    if "qweight" not in group.parts or "lut" in group.parts:
+        return None
+    codes, (groups, outputs), zeros = group.need("qweight", 2), group.need("scales", 2).shape, group.need("qzeros", 2)
+    group.check(codes.shape[1] == outputs and codes.dtype in ("I8", "I16", "I32", "U8", "U32"), "qweight")
+    bits = 8 * (zeros.bytes or 0) // (groups * outputs)
+    group.check(1 <= bits <= 8 and zeros.shape[0] == groups and zeros.dtype == codes.dtype, "qzeros")
+    inputs = 8 * (codes.bytes or 0) // (outputs * bits)
+    if "g_idx" in group.parts:
+        listed = group.need("g_idx", 1).shape[0]
+        group.check(0 <= inputs - listed < 32 and group.dtype("g_idx") == "I32", "g_idx")
+        inputs = listed
+    setting = group.setting or Setting(stores, bits, variant=V1)
+    size = block_length(inputs, groups, setting.group) or 0
+    group.check(size, "scales")
+    variant = setting.variant if setting.stores in (stores, _stores_with_index) else V1
+    return Packed(
+        (outputs, inputs),
+        integer_type(bits, size, inputs, symmetric=setting.symmetric),
+        bits,
+        {V1: "GPTQ", V2: "GPTQ v2"}.get(variant, f"GPTQ {variant}"),
+        _Recipe(bits, size, variant == V1) if variant in (V1, V2) else None,
+        transposed=True,
+        settings={"group_size": size},
+        assumed=None if group.declared else "GPTQ's zeros are taken to be of version 1",
+    )
+
+
+def _marlin(group: Group) -> Packed:
+    """B [I/16, 2·O] holds four-bit codes in the order of a tensor core's fragments."""
+    (tiles, doubled), groups = group.need("B", 2).shape, group.need("s", 2).shape[0]
+    inputs = 16 * tiles
+    return Packed((doubled // 2, inputs), integer_type(4, inputs // groups, inputs, symmetric=True), 4, "Marlin")
+
+
+METHOD = Method("GPTQ", ("gptq",), _rules, _recognise, lambda section: "bits" in section and "desc_act" in section)

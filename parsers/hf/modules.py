@@ -1,0 +1,66 @@
+"""What a weight's name says about its module, as far as quantizers care."""
+
+import re
+from typing import Literal
+
+from parsers.catalogue import Shape
+
+Kind = Literal["linear", "head", "embedding", "router", "other"]
+
+_LAYER = re.compile(r"\.[0-9]+\.")
+_HEAD = re.compile(r"(^|\.)(lm_head|head|embed_out|output|output_layer)$")
+_EMBEDDING = re.compile(
+    r"(^|[._])(embed|embeds|embeddings?|embed_(tokens|positions|in)\w*|wte|wpe|shared|relative_attention_bias)$"
+)
+_ROUTER = re.compile(r"(mlp|moe|ffn|feed_forward|mixer)\.(gate|router)$")
+_STACK = re.compile(r"(experts|switch_mlp)\.\w+$")
+_MEDIA = re.compile(r"vision|visual|audio|multi_modal|projector")
+# Multimodal models have had their towers under several prefixes, and a config may use another than its weights.
+_PREFIXES = (
+    ("model.language_model.", "language_model.model."),
+    ("model.vis", "vis"),
+    ("lm_head", "language_model.lm_head"),
+)
+
+
+class Module:
+    def __init__(self, name: str, shape: Shape | None = None) -> None:
+        """`name` is the weight's. Without a shape it is taken to be a matrix."""
+        self.path = name.removesuffix(".weight")
+        self.kind = _kind(name, self.path, shape)
+        self.spellings = _spellings(self.path)
+
+    @property
+    def in_layer(self) -> bool:
+        return _LAYER.search(self.path) is not None
+
+    @property
+    def is_media(self) -> bool:
+        return _MEDIA.search(self.path) is not None
+
+    @property
+    def is_expert(self) -> bool:
+        """A routed one, or a stack of them."""
+        return ".experts." in self.path or ".switch_mlp." in self.path
+
+
+def _kind(name: str, path: str, shape: Shape | None) -> Kind:
+    rank = 2 if shape is None else len(shape)
+    ending = ".".join(path.rsplit(".", 2)[-2:])  # all that the patterns look at, and much quicker to search
+    if (rank == 3 or shape is None) and _STACK.search(ending):
+        return "linear"
+    if rank != 2 or path == name or 1 in (shape or ()):
+        return "other"
+    if _ROUTER.search(ending):
+        return "router"
+    if _EMBEDDING.search(ending):
+        return "embedding"
+    return "head" if _HEAD.search(ending) and not _LAYER.search(path) else "linear"
+
+
+def _spellings(path: str) -> tuple[str, ...]:
+    for pair in _PREFIXES:
+        for own, other in (pair, pair[::-1]):
+            if path.startswith(own):
+                return path, other + path.removeprefix(own)
+    return (path,)

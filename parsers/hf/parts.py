@@ -1,0 +1,39 @@
+"""Which module a stored tensor belongs to, and the decoder that finds a weight's parts again by their suffixes."""
+
+import re
+
+import numpy as np
+
+from parsers.catalogue import Tensor
+from parsers.decoding.elements import not_decoded
+from parsers.decoding.stored import Decoder, Stored
+from parsers.errors import InputError
+
+# Most parts are `MODULE.suffix`. These are the exceptions: bitsandbytes', Q-Palette's, and those of stacked experts.
+_NESTED = re.compile(r"(.+?)\.(?:weight|linear(?=\.(?:trellis|tlut|lut)))\.(.+)")
+_STACKED = re.compile(r"(.+\.experts\.\w+?_proj)(?:_(blocks|scales|scale|scale_inv|input_scale|weight_scale(?:_2)?))?")
+
+
+def split(name: str) -> tuple[str, str]:
+    """The name of the weight that it would be a part of, and its suffix."""
+    if "_proj" in name and (match := _STACKED.fullmatch(name)):
+        return match[1], match[2] or "weight"
+    if (".weight." in name or ".linear." in name) and (match := _NESTED.fullmatch(name)):
+        return f"{match[1]}.weight", match[2]
+    module, dot, suffix = name.rpartition(".")
+    return f"{module}{dot}weight", suffix
+
+
+def decoder(tensor: Tensor) -> Decoder:
+    recipe = tensor.storage and tensor.storage.recipe
+    if not recipe:
+        raise not_decoded(tensor.name, str((tensor.scheme or {}).get("layout", tensor.type)))
+    parts = {split(part.name)[1]: part for part in tensor.parts}
+
+    def decode(stored: Stored, start: int, stop: int) -> np.ndarray:
+        try:
+            return recipe.rows(stored, parts, start, stop).astype(np.float32, copy=False)
+        except (IndexError, KeyError, TypeError, ValueError, ZeroDivisionError) as error:  # faults in the data itself
+            raise InputError(f"The parts of {tensor.name} do not fit together, so it cannot be decoded.") from error
+
+    return decode
