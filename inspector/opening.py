@@ -1,6 +1,9 @@
 """Opens a model and reads its weights."""
 
+import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,12 +40,25 @@ class Request:
 
     def open(self, progress: Progress | None = None) -> Catalogue:
         resolver = Resolver(self.policy, self.dtype, progress)
-        if self.files:
-            catalogue = resolver.files(self.files, self.source or None)
-        else:
-            catalogue = resolver.text(self.source) if self.pasted else resolver.source(self.source)
-        catalogue.findings = findings.review(catalogue)
+        with _collector_paused():
+            if self.files:
+                catalogue = resolver.files(self.files, self.source or None)
+            else:
+                catalogue = resolver.text(self.source) if self.pasted else resolver.source(self.source)
+            catalogue.findings = findings.review(catalogue)
         return catalogue
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A large model is millions of objects without cycles. Searching them for cycles took 40% of an open."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def open_model(source: str | os.PathLike[str], *, dtype: str | None = None) -> Catalogue:
