@@ -1,12 +1,14 @@
 """Dumps, logs, configs, plans and manifests on the page."""
 
 import re
+from itertools import product
 
 import pytest
 from playwright.sync_api import expect
 
 from parsers.examples import TEXTS
 from tests.page.actions import go_to, point_at, run_lab, selected, type_source, visit
+from tests.support.checkpoints import checkpoint, gptq_parts
 from tests.support.samples import sample
 
 
@@ -85,3 +87,21 @@ def test_a_summary_in_the_source_box_and_a_failed_paste(page, app):
     expect(page.locator(".tallies")).to_contain_text("16 tensors")
     go_to(page, "Lab")
     expect(page.locator("#advice")).to_contain_text("lists no tensors")
+
+
+def test_a_packed_checkpoint_shows_its_parts_its_experts_and_its_rules(page, app, tmp_path):
+    parts = {
+        f"model.layers.{layer}.mlp.experts.{expert}.up_proj.{suffix}": own
+        for layer, expert in product(range(2), range(4))
+        for suffix, own in gptq_parts(bits=8 if (layer, expert) == (1, 3) else 4).items()
+    }
+    section = {"quant_method": "gptq", "group_size": 32, "dynamic": {r".*1\.mlp\.experts\.3": {"bits": 8}}}
+    checkpoint(tmp_path, parts, section, module=None, config={"num_experts": 4, "num_experts_per_tok": 1})
+    visit(page, app, tmp_path)
+    expect(page.locator("#parameters")).to_contain_text("8.19 K active")
+    expect(page.locator(".rules")).to_contain_text("int8-g32")
+    expect(page.locator(".qs .legend")).to_contain_text("mixed types")
+    page.mouse.click(*point_at(page, "ffn_up_exps", 1))
+    expect(selected(page)).to_contain_text("layers.1.")
+    page.locator(".neighbours:visible button").last.click()
+    expect(page.locator(".detail:visible")).to_contain_text(re.compile(r"qweight\s*8.000\s*scales\s*0.500"))
