@@ -24,11 +24,17 @@ def describe(
     catalogue: Catalogue, config: hf.Config, quantization: Quantization, peek: Callable[[Part], bytes] = lambda _: b""
 ) -> None:
     """`peek` reads the few tiny parts that hold a shape."""
-    if quantization.is_unknown:
+    has_codes = any(tensor.type not in dtypes.FLOATS for tensor in catalogue.tensors)
+    if quantization.is_unknown and has_codes:
         _leave_raw(catalogue, quantization.title)
-    elif quantization.method or any(tensor.type not in dtypes.FLOATS for tensor in catalogue.tensors):
+    elif quantization.method or has_codes:
         grouper = Grouper(quantization, _expected(config), catalogue.metadata, peek)
-        catalogue.tensors = grouper.group(catalogue.tensors)
+        logical = grouper.group(catalogue.tensors)
+        if not families.knows(config) and any(len(own.shape or ()) < 2 for own in logical if len(own.parts) > 1):
+            with suppress(InputError):  # the files do not give every shape, so it is worth the wait for transformers
+                grouper = Grouper(quantization, shapes.of(config).by_name, catalogue.metadata, peek)
+                logical = grouper.group(catalogue.tensors)
+        catalogue.tensors = logical
         catalogue.findings += [*grouper.findings(), *quantization.findings()]
         if title := quantization.title or listed(list(grouper.layouts)):
             catalogue.format += f" · {title}"

@@ -12,10 +12,10 @@ from parsers.catalogue import Finding, Part, Shape, Storage, Tensor
 from parsers.hf import methods
 from parsers.hf.methods.method import Group, MalformedError, Packed, Setting
 from parsers.hf.modules import Module
-from parsers.hf.parts import split
+from parsers.hf.parts import is_part, split
 from parsers.hf.quantization import Quantization, predict, scheme_of
 
-_NUMBERS = re.compile(r"[0-9]+")
+_NUMBERS = re.compile(r"(?<=\.)[0-9]+(?=\.)")
 # What a float weight or its attention may carry along. They add bytes, but are not parameters.
 _OVERHEAD = re.compile(
     r"(input|output|weight)_(global_)?(scale|zero_point)(_2|_ub)?|[kvq]_(scale|zero_point)|prob_scale"
@@ -41,6 +41,8 @@ class Grouper:
         self._shapes: dict[object, Shape] = {}  # of sound weights, by their spelling and their largest part
         self._faults: dict[str, list[Tensor]] = defaultdict(list)
         self._disagreements: dict[str, list[Tensor]] = defaultdict(list)
+        self._usual = quantization.usual
+        self._unclaimed: list[Tensor] = []
         self._assumed: set[str] = set()
         self.layouts: dict[str, None] = {}
 
@@ -57,6 +59,8 @@ class Grouper:
                 members = {suffix: own for suffix, own in members.items() if suffix not in _SEPARATE}
             if whole := members and self._logical(name, members):
                 owners |= dict.fromkeys(map(id, members.values()), whole)
+        for tensor in self._unclaimed:
+            tensor.storage = tensor.storage and replace(tensor.storage, caveat="it is one part of a quantized weight")
         for tensor in (tensor for faulty in self._faults.values() for tensor in faulty):
             tensor.shape = self._shapes.get(_likeness(tensor)) or self._expected.get(tensor.name)
         return list({id(own): own for own in (owners.get(id(tensor), tensor) for tensor in stored)}.values())
@@ -64,6 +68,8 @@ class Grouper:
     def findings(self) -> Iterator[Finding]:
         for fault, tensors in self._faults.items():
             yield from integrity.about("error", tensors, f"A quantized weight {fault}, so it cannot be decoded")
+        message = "Parts of no layout known here are listed as stored, so parameters and BPW are not the model's"
+        yield from integrity.about("warning", self._unclaimed, message)
         for difference, tensors in list(self._disagreements.items())[:8]:
             yield from integrity.about("warning", tensors, f"{difference}; the tensors count")
         yield from (Finding("warning", f"Nothing here settles it, so {what}.") for what in sorted(self._assumed))
@@ -79,8 +85,8 @@ class Grouper:
 
     def _is_added_bias(self, name: str) -> bool:
         """Old GPTQ writers give every layer a bias of zeros, which the model does not have."""
-        is_gptq = self._quantization.title == "GPTQ"
-        return is_gptq and name in self._expected and name.removesuffix("weight") + "bias" not in self._expected
+        is_known = self._quantization.title == "GPTQ" and len(self._expected) > 1  # the head's shape alone always is
+        return is_known and name in self._expected and name.removesuffix("weight") + "bias" not in self._expected
 
     def _logical(self, name: str, members: Members) -> Tensor | None:
         """None leaves the members as they are."""
@@ -96,6 +102,7 @@ class Grouper:
         setting = self._quantization.setting(Module(name))
         found = self._recognised(name, parts_by_suffix, setting)
         if found is None:
+            self._unclaimed += members.values() if any(map(is_part, members)) else ()
             return None
         parts = tuple(sorted(parts_by_suffix.values(), key=lambda part: -(part.bytes or 0)))
         size = sum(part.bytes or 0 for part in parts)
@@ -120,7 +127,9 @@ class Grouper:
         key = (_NUMBERS.sub("", name), layout, setting, note, expected)
         if key not in self._known:
             try:
-                packed = methods.recognise(Group(parts, setting, self._quantization.title, expected, self._peek, note))
+                packed = methods.recognise(
+                    Group(parts, setting, self._quantization.title, expected, self._peek, note, self._usual)
+                )
                 if packed and not all(map(_is_sound, parts.values())):
                     raise MalformedError("has a part whose bytes do not match its shape")
             except MalformedError as error:
@@ -140,18 +149,18 @@ class Grouper:
         )
 
     def _compare(self, tensor: Tensor, setting: Setting | None, packed: Packed | None) -> None:
+        """Producers differ in what they do with routers and other towers by default, so those are not reported."""
         if not self._quantization.method or not (setting or packed) or not tensor.shape or len(tensor.shape) < 2:
             return
         predicted = predict(setting, tensor.shape) if setting else None
         if predicted and packed:
-            if not (setting and setting.is_average) and _family(predicted.packed.type) != _family(packed.type):
-                self._disagreements[f"The config says {predicted.packed.type}, but these are {packed.type}"].append(
-                    tensor
-                )
-        elif predicted and not Module(tensor.name).is_media:
-            self._disagreements[f"The config says {predicted.packed.type}, but these are {tensor.type}"].append(tensor)
-        elif packed and not setting and Module(tensor.name).kind != "router" and not Module(tensor.name).is_media:
-            self._disagreements[f"The config leaves these unquantized, but they are {packed.type}"].append(tensor)
+            differs = _family(predicted.packed.type) != _family(packed.type) and not (setting and setting.is_average)
+        else:
+            module = Module(tensor.name)
+            differs = bool(predicted or not setting) and not module.is_media and module.kind != "router"
+        if differs:
+            said = f"says {predicted.packed.type}, but these" if predicted else "leaves these unquantized, but they"
+            self._disagreements[f"The config {said} are {tensor.type}"].append(tensor)
 
 
 def _is_sound(part: Part) -> bool:

@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from fnmatch import translate
 from typing import Literal
 
@@ -19,6 +19,8 @@ _SECONDS_FOR_A_MATCH = 0.25
 _SLOW_SECONDS, _SLOW_SECONDS_IN_ALL = 0.001, 3.0  # a sound pattern takes microseconds
 _LONGEST_PATTERN = _MOST_REPEATS = 20_000  # counted repeats are unrolled when a pattern is compiled
 _COUNTED = re.compile(r"\{(\d{1,9})")
+_LAYER_NUMBER = re.compile(r"\\\.([0-9]+)\\\.(?![?*{])")
+_MAY_BE_OPTIONAL = re.compile(r"[|(\[]")
 _PLAIN = re.compile(r"[\w.]*")
 
 
@@ -78,8 +80,12 @@ class Patterns:
             self._faults[shown] = "are not valid regular expressions"
             return lambda _: False
 
+        # Rules for single layers come by the hundred. A layer's number, spelled out, rules most modules out at once.
+        layer = None if _MAY_BE_OPTIONAL.search(pattern) else _LAYER_NUMBER.search(pattern)
+        needed = f".{layer[1]}." if layer else ""
+
         def matches(module: Module) -> bool:
-            if shown in self._faults:
+            if needed not in module.path or shown in self._faults:
                 return False
             start = time.thread_time()
             try:
@@ -95,8 +101,17 @@ class Patterns:
 
         return matches
 
-    def glob(self, pattern: str) -> Matcher:
-        return exactly([pattern]) if _PLAIN.fullmatch(pattern) else self.regex(translate(pattern), shown=pattern)
+    def globs(self, patterns: Collection[str]) -> Matcher:
+        """Nearly all are names or `prefix*`, which need no regular expression."""
+        simple = {own for own in patterns if _PLAIN.fullmatch(own.removesuffix("*"))}
+        exact, prefixes = exactly(simple), tuple(own[:-1] for own in simple if own.endswith("*"))
+        others = [self.regex(translate(own), shown=own) for own in patterns if own not in simple]
+
+        def matches(module: Module) -> bool:
+            starts = any(path.startswith(prefixes) for path in module.spellings)
+            return starts or exact(module) or any(own(module) for own in others)
+
+        return matches
 
     def as_transformers(self, keys: Iterable[str]) -> Matcher:
         """Each key is a literal suffix, or a regular expression from the start up to a dot."""

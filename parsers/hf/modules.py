@@ -14,6 +14,7 @@ _EMBEDDING = re.compile(
 )
 _ROUTER = re.compile(r"(mlp|moe|ffn|feed_forward|mixer)\.(gate|router)$")
 _STACK = re.compile(r"(experts|switch_mlp)\.\w+$")
+_PREDICTION_LAYER = (".eh_proj", "shared_head.head")  # no quantizer sees these: transformers does not load them
 _MEDIA = re.compile(r"vision|visual|audio|multi_modal|projector")
 # Multimodal models have had their towers under several prefixes, and a config may use another than its weights.
 _PREFIXES = (
@@ -49,7 +50,7 @@ def _kind(name: str, path: str, shape: Shape | None) -> Kind:
     ending = ".".join(path.rsplit(".", 2)[-2:])  # all that the patterns look at, and much quicker to search
     if (rank == 3 or shape is None) and _STACK.search(ending):
         return "linear"
-    if rank != 2 or path == name or 1 in (shape or ()):
+    if rank != 2 or path == name or 1 in (shape or ()) or ending.endswith(_PREDICTION_LAYER):
         return "other"
     if _ROUTER.search(ending):
         return "router"

@@ -12,6 +12,15 @@ from parsers.errors import InputError
 # Most parts are `MODULE.suffix`. These are the exceptions: bitsandbytes', Q-Palette's, and those of stacked experts.
 _NESTED = re.compile(r"(.+?)\.(?:weight|linear(?=\.(?:trellis|tlut|lut)))\.(.+)")
 _STACKED = re.compile(r"(.+\.experts\.\w+?_proj)(?:_(blocks|scales|scale|scale_inv|input_scale|weight_scale(?:_2)?))?")
+_PART_SUFFIX = re.compile(
+    r"_?(q_?)?weight_\w+|q_?weight|q_(scale\w*|groups|invperm)|qzeros|q?scale_\w+|scales|biases|blocks|g_idx|SCB|W_q"
+    r"|input_\w*scale|\w*absmax|\w*quant_.+|trellis\d?|s[uv]h|_data|_scale|bitmask|compressed"
+)
+
+
+def is_part(suffix: str) -> bool:
+    """Whether only a quantizer would call a tensor that."""
+    return _PART_SUFFIX.fullmatch(suffix) is not None
 
 
 def split(name: str) -> tuple[str, str]:

@@ -80,6 +80,11 @@ class Quantization:
         return bool(self.section) and self.method is None
 
     @property
+    def usual(self) -> Setting | None:
+        """That of the last rule to have one. None also means that a known method's settings were not understood."""
+        return next((rule.setting for rule in reversed(self.rules) if rule.setting), None)
+
+    @property
     def title(self) -> str:
         if self.is_unknown:
             return shortened(text_at(self.section, "quant_method", "codebook") or "an unnamed method", 60)

@@ -61,8 +61,10 @@ def _filled(catalogue: Catalogue, document: Document, config: hf.Config, rules: 
     catalogue.format += " · Q-Palette" if entries else f" · {rules.title}" if rules.title else ""
     found = _shapes(document, config, catalogue)
     catalogue.takes_dtype = bool(found) and stated_type is None
-    if rules.is_unknown:
-        message = f"The quantization method, {rules.title}, is not known here, so types and sizes are unknown."
+    unclear = bool(rules.section) and rules.usual is None
+    if unclear:
+        what = f"quantization method, {rules.title}, is" if rules.is_unknown else f"settings for {rules.title} are"
+        message = f"The {what} not known here, so types and sizes are unknown."
         catalogue.findings.append(Finding("warning", message))
         catalogue.tensors = [estimates.plain(name, shape, None) for name, shape in found.items()]
     else:
@@ -74,7 +76,7 @@ def _filled(catalogue: Catalogue, document: Document, config: hf.Config, rules: 
         qpalette.mark_fused(tensor, catalogue.architecture)
     hf.infer_tied_head(catalogue, config)
     catalogue.findings += rules.findings()
-    if catalogue.tensors and not rules.is_unknown:
+    if catalogue.tensors and not unclear:
         catalogue.findings.append(
             Finding("info", _caveats(config, rules, float_type if catalogue.takes_dtype else None))
         )

@@ -1,20 +1,16 @@
 """`model.safetensors.index.json`: which shard holds each tensor. It has no shapes or dtypes."""
 
-import re
 from contextlib import suppress
 
 from parsers import estimates
 from parsers.catalogue import Catalogue, Finding, Part, Summary, Tensor, Totals
 from parsers.dtypes import UNKNOWN
 from parsers.errors import InputError
-from parsers.hf.parts import split
+from parsers.hf.parts import is_part, split
 from parsers.metadata import count_at, object_at
 from parsers.text.document import Document
 from parsers.wording import listed
 
-_PART = re.compile(
-    r"_?(q_?)?weight\w*|q_\w+|qzeros|scales?|biases|blocks|g_idx|SCB|input_\w*scale|\w*absmax|\w*quant_.+|trellis|s[uv]h"
-)
 # A part that gives the method away, and the width of a code if that follows.
 _METHODS = {".SCB": ("bitsandbytes int8", 8), ".absmax": ("bitsandbytes 4-bit", 4), "_blocks": ("MXFP4", 4)}
 
@@ -45,7 +41,7 @@ def alone(document: Document, name: str) -> Catalogue:
     grouped: dict[str, list[Part]] = {}
     for stored, shard in shards.items():
         owner, suffix = split(stored)
-        owner = owner if _PART.fullmatch(suffix) else stored
+        owner = owner if is_part(suffix) else stored
         grouped.setdefault(owner, []).append(Part(name=stored, file=shard, bytes=None, dtype=UNKNOWN, shape=()))
     tensors = [_tensor(owner, parts) for owner, parts in grouped.items()]
     stated = object_at(document.object, "metadata")

@@ -61,6 +61,16 @@ def test_an_ignore_entry_with_re_is_a_pattern(tmp_path):
     assert "leaves these unquantized, but they are fp8-row" in messages(stored, "warning")[0]
 
 
+def test_parts_without_their_codes_are_a_finding(tmp_path):
+    parts = {suffix: own for suffix, own in gptq_parts().items() if suffix != "qweight"}
+    assert "no layout known here" in messages(checkpoint(tmp_path, parts, GPTQ), "warning")[0]
+
+
+def test_a_float_model_with_a_stray_section_is_left_alone(tmp_path):
+    catalogue = checkpoint(tmp_path, {"weight": gaussian(8, 32)}, config={"quantization": {"enabled": False}})
+    assert (catalogue.format, catalogue.findings) == ("safetensors", [])
+
+
 def test_an_unknown_method_shows_its_raw_tensors(tmp_path):
     catalogue = checkpoint(
         tmp_path, {"weight": np.zeros((8, 32), "u1"), "weight_scale": scales(1)}, {"quant_method": "bitnet"}

@@ -189,8 +189,10 @@ def test_a_build_that_takes_too_long_is_given_up(monkeypatch):
     assert "within 0.05 seconds" in messages(open_model(json.dumps(LLAMA | {"model_type": "olmo"})), "warning")[0]
 
 
-def test_an_unknown_method_gives_shapes_but_no_sizes():
-    catalogue = open_model(json.dumps(LLAMA | {"quantization_config": {"quant_method": "aqlm"}}))
+@pytest.mark.parametrize("section", [{"quant_method": "aqlm"}, {"quant_method": "torchao", "quant_type": "autoquant"}])
+def test_an_unknown_method_or_setting_gives_shapes_but_no_sizes(section):
+    catalogue = open_model(json.dumps(LLAMA | {"quantization_config": section}))
+    assert "not known here" in messages(catalogue, "warning")[0]
     assert (catalogue.totals.parameters > 0, catalogue.totals.bytes) == (True, None)
     assert open_model(json.dumps(LLAMA | {"quantization_config": None})).totals.bpw == 16
 

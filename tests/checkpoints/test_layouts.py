@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inspector import InputError, open_model, quantize, read_weights
-from tests.support.checkpoints import E2M1, E4M3, E8M0, MODULE, checkpoint, codes, packed, scales, spread
+from tests.support.checkpoints import E2M1, E4M3, E8M0, MODULE, checkpoint, codes, gptq_parts, packed, scales, spread
 from tests.support.files import gaussian, messages
 
 SHAPE = OUT, IN = 64, 192
@@ -27,6 +27,23 @@ def gptq(bits, version="gptq", *, shuffled=True, word="<i4"):
     parts |= {"g_idx": index.astype("<i4")} if shuffled else {}
     section = {"quant_method": "gptq", "bits": bits, "group_size": 32, "sym": False, "checkpoint_format": version}
     return parts, section, f"int{bits}-g32-asym", (q - zero[index].T) * scale[index].T.astype(np.float32)
+
+
+def gptq_like_gemv():
+    """Its scales have as many rows as its codes, as in AWQ's gemv layout."""
+    parts = gptq_parts(OUT, IN, 2, 16)
+    return (
+        parts,
+        {"bits": 2, "group_size": 16, "sym": True},
+        "int2-g16",
+        (codes(2, *SHAPE) - 2) * spread(parts["scales"].T, SHAPE, 1, 16),
+    )
+
+
+def smoothed_int8():
+    q, scale, smoothing = (codes(8, *SHAPE) - 128).astype("i1"), scales(OUT).astype("f4"), scales(IN, seed=5)
+    parts = {"weight": q, "weight_scale": scale, "pre_quant_scale": smoothing}
+    return parts, {"quant_algo": "W8A8_SQ_PER_CHANNEL"}, "int8-row", q * scale[:, None] * smoothing
 
 
 def auto_round():
@@ -141,6 +158,8 @@ def mlx(bits, group):
 
 DECODED = {
     **{f"gptq-{bits}": partial(gptq, bits) for bits in (2, 3, 4, 8)},
+    "gptq-2-g16": gptq_like_gemv,
+    "smoothed-int8": smoothed_int8,
     "gptq-v2": partial(gptq, 4, "gptq_v2"),
     "gptq-int16": partial(gptq, 4, word="<i2"),
     "auto-round": auto_round,
@@ -215,6 +234,37 @@ def test_a_transposed_fp8_stack_has_a_scale_for_each_expert(tmp_path):
     )
     expected = (q.astype("f4") * scale[:, None, None]).transpose(0, 2, 1).reshape(-1, IN)
     np.testing.assert_array_equal(read_weights(catalogue, catalogue.tensors[0].name), expected)
+
+
+def test_a_transposed_nvfp4_stack(tmp_path):
+    q, scale = codes(4, 3, *SHAPE), scales(3, OUT, 12).astype(E4M3)
+    parts = {
+        "": packed(q, 4, "u1").swapaxes(1, 2),
+        "_weight_scale": scale.swapaxes(1, 2),
+        "_weight_scale_2": np.float32(2),
+    }
+    parts = {f"model.layers.0.feed_forward.experts.down_proj{suffix}": own for suffix, own in parts.items()}
+    catalogue = checkpoint(tmp_path, parts, {"quant_algo": "NVFP4"}, module=None, config={"model_type": "llama4"})
+    expected = 2 * E2M1[q] * spread(scale, SHAPE, 1, 16)
+    assert catalogue.tensors[0].shape == (3, *SHAPE)
+    np.testing.assert_array_equal(read_weights(catalogue, catalogue.tensors[0].name), expected.reshape(-1, IN))
+
+
+@pytest.mark.parametrize("layout", ["gptq-v2", "mlx-4-32"])
+@pytest.mark.parametrize("module", ["model.layers.0.mlp.gate", "visual.blocks.0.mlp.fc1"])
+def test_a_module_that_no_rule_chose_follows_the_configs_usual_setting(tmp_path, layout, module):
+    parts, section, _, weights = DECODED[layout]()
+    catalogue = checkpoint(tmp_path, parts, section | {"bits": 4, "group_size": 32}, module=module)
+    np.testing.assert_allclose(read_weights(catalogue, module), weights, rtol=2e-6)
+    assert messages(catalogue, "warning") == []
+
+
+def test_flat_weights_of_one_size_keep_their_own_shapes(tmp_path):
+    parts, shapes = {}, {"fc1": SHAPE, "fc2": SHAPE[::-1]}
+    for name, shape in shapes.items():
+        state = {"weight.quant_state.bitsandbytes__nf4": np.frombuffer(json.dumps({"shape": shape}).encode(), "u1")}
+        parts |= {f"{name}.{suffix}": own for suffix, own in (bnb(False)[0] | state).items()}
+    assert [own.shape for own in checkpoint(tmp_path, parts, module="layers.0.mlp").tensors] == list(shapes.values())
 
 
 def zeros(dtype, *shape):

@@ -76,18 +76,18 @@ def _recognise(group: Group) -> Packed | None:
         return None
     codes, scales = group.need("qweight", 2), group.need("scales", 2).shape
     height, width = codes.shape
-    setting = group.setting or Setting(stores, 4, 128, symmetric=False)
+    if scales[1] == width:
+        return None  # GPTQ's
+    setting = group.hint or Setting(stores, 4, 128, symmetric=False)
 
     def other_layout(name: str, outputs: int, inputs: int) -> Packed:
         type_name = integer_type(4, setting.group or inputs, inputs, symmetric=setting.symmetric)
         return Packed((outputs, inputs), type_name, 4, f"AWQ {name}")
 
-    if codes.dtype == "I16" and scales[1] == 4 * height and group.dtype("qzeros") != "I16":
+    if codes.dtype == "I16" and scales[1] == 4 * height:
         return other_layout("gemv_fast", 4 * height, width)
     if scales[0] == height and scales[1] != 8 * width:
         return other_layout("gemv", height, 8 * width)
-    if scales[1] == width:
-        return None  # GPTQ's
     bits, size = 32 * width // scales[1], block_length(height, scales[0], setting.group) or 0
     group.check(size and 1 <= bits <= 8 and codes.dtype == "I32", "scales")
     group.check(group.need("qzeros").shape == (scales[0], width), "qzeros")

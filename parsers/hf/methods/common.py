@@ -21,6 +21,15 @@ def linears(setting: Setting | None) -> Rule:
     return Rule("Linear layers, but not the head or a router", matching.of_kind("linear"), setting)
 
 
+def routed_experts(setting: Setting | None) -> Rule:
+    return Rule("Routed experts", lambda module: module.kind == "linear" and module.is_expert, setting)
+
+
+def excluded(globs: list[str], patterns: Patterns) -> Iterator[Rule]:
+    if globs:
+        yield Rule(listed(globs, 6), patterns.globs(globs), None)
+
+
 def head(setting: Setting | None) -> Rule:
     return Rule("The head", matching.of_kind("head"), setting)
 

@@ -115,7 +115,6 @@ def _recognise(group: Group) -> Packed | None:
     inputs, bits = _inputs_and_bits(group, across)
     shape = (*outer, inputs)
     whole, block = scaled.blocks(group, shape, "weight_scale")
-    present = {suffix: suffix if suffix in group.parts else None for suffix in ("weight_zero_point", "weight_g_idx")}
     recipe = scaled.Scaled(
         shape=whole,
         block=block,
@@ -123,8 +122,7 @@ def _recognise(group: Group) -> Packed | None:
         code_type=bits,
         scales="weight_scale",
         offset=2 ** (bits - 1),
-        zeros=present["weight_zero_point"],
-        group_index=present["weight_g_idx"],
+        zeros="weight_zero_point" if "weight_zero_point" in group.parts else None,
     )
     type_name = integer_type(bits, block[2], inputs, symmetric=not recipe.zeros)
     return scaled.packed(recipe, shape, type_name, bits, "compressed-tensors")
@@ -134,7 +132,7 @@ def _inputs_and_bits(group: Group, across: int) -> tuple[int, int]:
     """The header gives only their product. The inputs are in the data of `weight_shape`."""
     data = group.peek(group.parts["weight_shape"]) if group.dtype("weight_shape") == "I64" else b""
     stated = struct.unpack("<q", data[-8:])[0] if len(data) >= 8 else 0
-    configured = int(group.setting.bits) if group.setting else None
+    configured = int(group.hint.bits) if group.hint else None
     for inputs in (stated, (group.expected or (0,))[-1]):
         widths = [bits for bits in (configured, 4, 8, 2, 3, 5, 6, 7, 1) if bits and words(inputs, bits) == across]
         if widths and widths[0] <= 8:

@@ -25,7 +25,7 @@ def _rules(section: Section, patterns: Patterns) -> Iterator[Rule]:
         return Setting(_stores, bits, is_average=True) if bits and bits < 16 else None
 
     if "experts_only" in (text_at(section, "scope") or ""):
-        yield Rule("Routed experts", lambda module: module.kind == "linear" and module.is_expert, mean("bits"))
+        yield common.routed_experts(mean("bits"))
         if rest := object_at(section, "non_routed_quantization"):
             yield from fp8.rules(rest, patterns)
         return

@@ -11,7 +11,7 @@ from parsers.hf.methods import common, mxfp4, scaled
 from parsers.hf.methods.method import Group, MalformedError, Method, Packed, Rule, Section, Setting, Stores, ceil_div
 from parsers.metadata import as_shape
 
-_SCALES = ("weight_scale", "weight_scale_inv", "scale_inv", "scale", "scale_weight")
+_SCALES = ("weight_scale", "weight_scale_inv", "scale_inv", "scale", "scale_weight", "qscale_weight")
 
 
 def stores(setting: Setting, outputs: int, inputs: int) -> Stores:
@@ -26,7 +26,7 @@ def stores(setting: Setting, outputs: int, inputs: int) -> Stores:
 def rules(section: Section, patterns: Patterns) -> Iterator[Rule]:
     yield from common.skipped(section.get("modules_to_not_convert") or section.get("ignored_layers"), patterns)
     if section.get("expert_dtype") == "fp4":
-        yield mxfp4.routed_experts()
+        yield common.routed_experts(mxfp4.SETTING)
     block = as_shape(section.get("weight_block_size")) or ()
     rows, group = block if len(block) == 2 and all(block) else (None, None)
     rows = 1 if section.get("quant_method") == "fbgemm_fp8" else rows
@@ -40,7 +40,7 @@ def _recognise(group: Group) -> Packed | None:
         return None
     scales = next((suffix for suffix in _SCALES if suffix in group.parts), None)
     if scales is None:
-        if group.setting:
+        if group.setting or (group.usual and dtype != "I8"):
             raise MalformedError("has no scale")
         return None
     shape = group.need("weight", 2, 3, 4, 5).shape

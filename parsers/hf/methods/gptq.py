@@ -35,6 +35,8 @@ from quantkernels import bitstream
 
 V1, V2 = "gptq", "gptq_v2"
 
+_OWN_KEYS = {"desc_act", "sym", "damp_percent"}
+
 
 def stores(setting: Setting, outputs: int, inputs: int) -> Stores:
     groups = setting.groups(inputs)
@@ -123,7 +125,7 @@ def _recognise(group: Group) -> Packed | None:
         listed = group.need("g_idx", 1).shape[0]
         group.check(0 <= inputs - listed < 32 and group.dtype("g_idx") == "I32", "g_idx")
         inputs = listed
-    setting = group.setting or Setting(stores, bits, variant=V1)
+    setting = group.hint or Setting(stores, bits, variant=V1)
     size = block_length(inputs, groups, setting.group) or 0
     group.check(size, "scales")
     variant = setting.variant if setting.stores in (stores, _stores_with_index) else V1
@@ -146,4 +148,6 @@ def _marlin(group: Group) -> Packed:
     return Packed((doubled // 2, inputs), integer_type(4, inputs // groups, inputs, symmetric=True), 4, "Marlin")
 
 
-METHOD = Method("GPTQ", ("gptq",), _rules, _recognise, lambda section: "bits" in section and "desc_act" in section)
+METHOD = Method(
+    "GPTQ", ("gptq",), _rules, _recognise, lambda section: "bits" in section and bool(_OWN_KEYS & section.keys())
+)

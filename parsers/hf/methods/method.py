@@ -76,6 +76,12 @@ class Group:
     expected: Shape | None = None  # from the architecture
     peek: Callable[[Part], bytes] = lambda _: b""  # a tiny part's data, if it can be had
     note: str = ""  # what the header's metadata says about this weight
+    usual: Setting | None = None  # the config's default
+
+    @property
+    def hint(self) -> Setting | None:
+        """A module that is packed although no rule chose it was packed in the config's usual way."""
+        return self.setting or self.usual
 
     def dtype(self, suffix: str) -> str:
         return self.parts[suffix].dtype if suffix in self.parts else ""

@@ -115,15 +115,13 @@ def _recognise(group: Group) -> Packed | None:
         )
     found = scaled.packed(recipe, shape, integer_type(bits, block[2], shape[-1], symmetric=False), bits, "MLX")
     return (
-        found
-        if group.setting or group.expected
-        else replace(found, assumed=f"MLX's groups are taken to be of {block[2]}")
+        found if group.hint or group.expected else replace(found, assumed=f"MLX's groups are taken to be of {block[2]}")
     )
 
 
 def _affine_width(group: Group, across: int, product: int) -> int:
     """By the architecture, or else the config's group size, its width, or the usual group sizes."""
-    setting = group.setting or Setting(_stores, 4, _USUAL_GROUP)
+    setting = group.hint or Setting(_stores, 4, _USUAL_GROUP)
     by_architecture = 32 * across / group.expected[-1] if group.expected else 0
     likely = (by_architecture, product / (setting.group or 1), setting.bits, product / 64, product / 32, product / 128)
     bits = next((int(own) for own in likely if own in _WIDTHS and product % own == 0), 0)

@@ -4,15 +4,18 @@
     W4A16_AWQ  weight U8 [O/2, I]: a byte holds signed nibbles of two rows, the even one low; weight_scale [O, G];
                pre_quant_scale [I] multiplies the inputs, and so belongs to the weights
 
-Its FP8 and INT8 are those of `fp8.py`. Its config may say `fp8`, or name no method at all.
+Stacks of experts are stored transposed, as [E, I/2, O]. Its FP8 and INT8 are those of `fp8.py`.
+Its config may say `fp8`, or name no method at all.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from parsers.catalogue import Part
+from parsers.decoding import elements
 from parsers.decoding.stored import Stored
 from parsers.hf import matching
 from parsers.hf.matching import Patterns
@@ -21,7 +24,6 @@ from parsers.hf.methods.method import (
     Group,
     Method,
     Packed,
-    Parts,
     Rule,
     Section,
     Setting,
@@ -31,6 +33,8 @@ from parsers.hf.methods.method import (
 )
 from parsers.metadata import count_at, object_at, text_at
 from parsers.wording import listed
+
+_ACTIVATIONS = re.compile("A8|A16|_WO")
 
 
 def stores_fp4(setting: Setting, outputs: int, inputs: int) -> Stores:
@@ -47,35 +51,38 @@ def _stores_int4(setting: Setting, outputs: int, inputs: int) -> Stores:
     }
 
 
+def _fp8(group: int | None, rows: int | None) -> Setting:
+    return Setting(fp8.stores, 8, group, rows, activation_bits=8, variant="F8_E4M3:F32")
+
+
+# By a word in `quant_algo`; the first that occurs decides.
+_ALGORITHMS = {
+    "NVFP4": Setting(stores_fp4, 4, 16, activation_bits=4),
+    "MXFP4": Setting(stores_fp4, 4, 32, activation_bits=4, variant="mx"),
+    "W4": Setting(_stores_int4, 4, 128),
+    "INT4": Setting(_stores_int4, 4, 128),
+    "MXFP8": Setting(fp8.stores, 8, 32, activation_bits=8, variant="F8_E4M3"),
+    "FP8_PB": _fp8(128, 128),
+    "FP8_P": _fp8(None, 1),
+    "FP8": _fp8(None, None),
+    "W8": Setting(fp8.stores, 8, activation_bits=8, variant="I8:F32"),
+    "INT8": Setting(fp8.stores, 8, activation_bits=8, variant="I8:F32"),
+}
+
+
 def _setting(entry: Section) -> Setting | None:
-    algorithm, group = (text_at(entry, "quant_algo") or "").upper(), count_at(entry, "group_size")
-    activations = (
-        None
-        if "A16" in algorithm or algorithm.endswith("_WO")
-        else 4
-        if algorithm.startswith(("NVFP4", "MXFP4"))
-        else 8
-    )
-    if "NVFP4" in algorithm:
-        setting = Setting(stores_fp4, 4, group or 16)
-    elif "MXFP4" in algorithm:
-        setting = Setting(stores_fp4, 4, 32, variant="mx")
-    elif algorithm.startswith("W4"):
-        setting = Setting(_stores_int4, 4, group or 128)
-    elif "FP8" in algorithm:
-        rows, columns = {"FP8_PB_WO": (128, 128), "MXFP8": (1, 32)}.get(
-            algorithm, (1 if "_PC" in algorithm else None, None)
-        )
-        setting = Setting(fp8.stores, 8, columns, rows, variant="F8_E4M3" if "MX" in algorithm else "F8_E4M3:F32")
-    elif "W8" in algorithm or "INT8" in algorithm:
-        setting = Setting(fp8.stores, 8, variant="I8:F32")
-    else:
-        return None
-    return replace(setting, activation_bits=activations)
+    algorithm = (text_at(entry, "quant_algo") or "").upper()
+    setting = next((own for word, own in _ALGORITHMS.items() if word in algorithm), None)
+    if setting and setting.bits == 4:
+        setting = replace(setting, group=count_at(entry, "group_size") or setting.group)
+    if setting and (stated := _ACTIVATIONS.search(algorithm)):
+        setting = replace(setting, activation_bits=8 if stated[0] == "A8" else None)
+    return setting
 
 
 def _rules(section: Section, patterns: Patterns) -> Iterator[Rule]:
     """A key of `quantized_layers` may be a parent, and may lack `model.`. The rest keep the base model's format."""
+    section = {**section, **object_at(section, "quantization")}
     layers = {
         path: _setting(own) for path, own in object_at(section, "quantized_layers").items() if isinstance(own, dict)
     }
@@ -85,42 +92,40 @@ def _rules(section: Section, patterns: Patterns) -> Iterator[Rule]:
     if section.get("quant_method") == "fp8":
         yield from fp8.rules(section, patterns)
     elif not layers:
-        for glob in matching.names(section.get("exclude_modules")) + matching.names(section.get("ignore")):
-            yield Rule(glob, patterns.glob(glob), None)
+        globs = matching.names(section.get("exclude_modules")) + matching.names(section.get("ignore"))
+        yield from common.excluded(globs, patterns)
         yield common.linears(_setting(section))
 
 
 @dataclass(frozen=True, kw_only=True)
 class _RowPairs(scaled.Scaled):
+    """A byte holds the codes of two rows."""
+
     def code_values(self, stored: Stored, part: Part, start: int, stop: int) -> np.ndarray:
-        pairs = stored.raw(part, start // 2, ceil_div(stop, 2)).view(np.int8)
-        rows = np.stack([pairs << 4 >> 4, pairs >> 4], axis=1).reshape(-1, self.shape[2])
-        return rows[start % 2 :][: stop - start].astype(np.float32)
-
-
-@dataclass(frozen=True)
-class _Smoothed:
-    inner: scaled.Scaled
-
-    def rows(self, stored: Stored, parts: Parts, start: int, stop: int) -> np.ndarray:
-        return self.inner.rows(stored, parts, start, stop) * stored.values(parts["pre_quant_scale"]).ravel()
+        pairs = stored.raw(part, start // 2, ceil_div(stop, 2))
+        if self.code_type == "F4":
+            values = elements.decoder("F4", part.name).decode(pairs.tobytes()).reshape(*pairs.shape, 2).swapaxes(1, 2)
+        else:
+            values = np.stack([pairs.view(np.int8) << 4 >> 4, pairs.view(np.int8) >> 4], axis=1).astype(np.float32)
+        return values.reshape(-1, self.shape[2])[start % 2 :][: stop - start]
 
 
 def _recognise(group: Group) -> Packed | None:
     if group.dtype("weight") != "U8" or not (group.setting or {"weight_scale", "weight_scale_2"} & group.parts.keys()):
         return None
     codes, scales = group.need("weight", 2, 3).shape, group.need("weight_scale").shape
-    if scales[-2:-1] == (2 * codes[-2],):
-        shape = (*codes[:-2], 2 * codes[-2], codes[-1])
-        whole, block = scaled.blocks(group, shape, "weight_scale")
-        recipe = _RowPairs(shape=whole, block=block, codes="weight", code_type=4, scales="weight_scale")
-        found = scaled.packed(recipe, shape, integer_type(4, block[2], shape[-1], symmetric=True), 4, "ModelOpt AWQ")
-    else:
+    is_awq, is_transposed = scales[-2:-1] == (2 * codes[-2],), len(scales) == 3 and scales[-1] == codes[-1]
+    if not (is_awq or is_transposed):
         layout = "Quark" if group.declared == "Quark" else "ModelOpt"
-        found = scaled.fp4(group, "weight", "weight_scale", layout, times="weight_scale_2")
-    if "pre_quant_scale" in group.parts and isinstance(found.recipe, scaled.Scaled):
-        return replace(found, recipe=_Smoothed(found.recipe))
-    return found
+        return scaled.fp4(group, "weight", "weight_scale", layout, times="weight_scale_2")
+    shape = (*codes[:-2], 2 * codes[-2], codes[-1])
+    whole, block = scaled.blocks(group, shape, "weight_scale")
+    recipe = _RowPairs(shape=whole, block=block, codes="weight", code_type=4, scales="weight_scale")
+    if is_awq:
+        return scaled.packed(recipe, shape, integer_type(4, block[2], shape[-1], symmetric=True), 4, "ModelOpt AWQ")
+    group.need("weight_scale_2")
+    recipe = replace(recipe, code_type="F4", times="weight_scale_2")
+    return Packed((shape[0], shape[2], shape[1]), "nvfp4", 4, "ModelOpt", recipe, True, {"group_size": block[1]})
 
 
 def _declares(section: Section) -> bool:

@@ -16,13 +16,12 @@ def _stores(setting: Setting, outputs: int, inputs: int) -> Stores:
     return {"blocks": ("U8", (outputs, groups, 16)), "scales": ("U8", (outputs, groups))}
 
 
-def routed_experts() -> Rule:
-    return Rule("Routed experts", lambda module: module.kind == "linear" and module.is_expert, Setting(_stores, 4, 32))
+SETTING = Setting(_stores, 4, 32)
 
 
 def _rules(section: Section, patterns: Patterns) -> Iterator[Rule]:
     yield from common.skipped(section.get("modules_to_not_convert"), patterns)
-    yield routed_experts()
+    yield common.routed_experts(SETTING)
 
 
 def _recognise(group: Group) -> Packed | None:

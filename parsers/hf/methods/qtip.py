@@ -43,7 +43,8 @@ def _rules(section: Section, _: Patterns) -> Iterator[Rule]:
 
 
 def _recognise(group: Group) -> Packed | None:
-    codes = [group.parts[suffix] for suffix in ("qweight",) * ("lut" in group.parts) + _CODES if suffix in group.parts]
+    suffixes = ("qweight",) if "lut" in group.parts else _CODES
+    codes = [group.parts[suffix] for suffix in suffixes if suffix in group.parts]
     if not codes:
         return None
     outputs, inputs = group.need("SV", 1).shape[0], group.need("SU", 1).shape[0]

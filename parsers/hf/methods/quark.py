@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from parsers.hf import matching
 from parsers.hf.matching import Patterns
-from parsers.hf.methods import fp8, modelopt
+from parsers.hf.methods import common, fp8, modelopt
 from parsers.hf.methods.method import (
     Group,
     Method,
@@ -51,10 +51,9 @@ def _setting(entry: object) -> Setting | None:
 def _rules(section: Section, patterns: Patterns) -> Iterator[Rule]:
     """Exclusions, then a module's own entry (exact names before globs), its type's, and the global one."""
     linear = matching.of_kind("linear", "head")
-    for glob in matching.names(section.get("exclude")):
-        yield Rule(glob, patterns.glob(glob), None)
+    yield from common.excluded(matching.names(section.get("exclude")), patterns)
     for glob, entry in sorted(object_at(section, "layer_quant_config").items(), key=lambda item: "*" in item[0]):
-        yield Rule(glob, matching.both(linear, patterns.glob(glob)), _setting(entry))
+        yield Rule(glob, matching.both(linear, patterns.globs([glob])), _setting(entry))
     by_type = object_at(object_at(section, "layer_type_quant_config"), "Linear")
     yield Rule("Linear layers", linear, _setting(by_type or section.get("global_quant_config")))
 
@@ -66,10 +65,10 @@ def _recognise(group: Group) -> Packed | None:
     outputs, groups = scales[-1], scales[0] if len(scales) == 2 else 1
     bits, size = (
         32 * across // outputs,
-        block_length(inputs, groups, group.setting.group if group.setting else None) or 0,
+        block_length(inputs, groups, group.hint.group if group.hint else None) or 0,
     )
     group.check(size and 1 <= bits <= 8, "weight_scale")
-    type_name = integer_type(bits, size, inputs, symmetric=not group.setting or group.setting.symmetric)
+    type_name = integer_type(bits, size, inputs, symmetric=not group.hint or group.hint.symmetric)
     return Packed((outputs, inputs), type_name, bits, "Quark's packed integers", settings={"group_size": size})
 
 

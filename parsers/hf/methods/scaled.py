@@ -28,7 +28,6 @@ class Scaled:
     factor: float = 1
     times: str | None = None  # one more scale, for the tensor or for each expert
     divided_by: str | None = None
-    group_index: str | None = None  # each column's block, where they were shuffled
 
     def rows(self, stored: Stored, parts: Parts, start: int, stop: int) -> np.ndarray:
         values = self.code_values(stored, parts[self.codes], start, stop) - np.float32(self.offset)
@@ -36,8 +35,8 @@ class Scaled:
         grid = tuple(map(ceil_div, self.shape, self.block))
         down = matrices // self.block[0] * grid[1] + inside // self.block[1]
         across = np.arange(self.shape[2]) // self.block[2]
-        if self.group_index:
-            across = stored.values(parts[self.group_index]).ravel().astype(np.intp)
+        if "weight_g_idx" in parts:  # each column's block, where they were shuffled
+            across = stored.values(parts["weight_g_idx"]).ravel().astype(np.intp)
 
         def spread(part: Part) -> np.ndarray:
             first, last = int(down.min()), int(down.max())
@@ -52,6 +51,8 @@ class Scaled:
                 overall = stored.values(parts[suffix]).ravel()
                 scales = apply(scales, overall[matrices % len(overall), None])
         values *= scales * np.float32(self.factor)
+        if "pre_quant_scale" in parts:  # it multiplies the inputs, which is the same as multiplying the columns
+            values *= stored.values(parts["pre_quant_scale"]).ravel()
         return values + spread(parts[self.biases]) if self.biases else values
 
     def code_values(self, stored: Stored, part: Part, start: int, stop: int) -> np.ndarray:
@@ -68,7 +69,7 @@ class Scaled:
 
 def blocks(group: Group, shape: Shape, scales: str) -> tuple[tuple[int, int, int], tuple[int, int, int]]:
     """A weight's shape and its blocks' in three axes, from the shape of its scales."""
-    own, setting = group.need(scales).shape, group.setting
+    own, setting = group.need(scales).shape, group.hint
     whole = (math.prod(shape[:-2]), shape[-2], shape[-1])
     if len(own) == len(shape):
         grid = (math.prod(own[:-2]), own[-2], own[-1])
@@ -102,6 +103,7 @@ def fp4(group: Group, codes: str, scales: str, layout: str, **more: str | None) 
     shape = (*own[:-1], 2 * own[-1])
     is_mx = group.need(scales).dtype in ("U8", "F8_E8M0")
     whole, block = blocks(group, shape, scales)
+    group.check(block[1] == 1, scales)
     present = {key: suffix for key, suffix in more.items() if suffix and not is_mx and group.need(suffix)}
     scale_type = "F8_E8M0" if is_mx else None
     recipe = Scaled(shape=whole, block=block, codes=codes, code_type="F4", scales=scales, scale_type=scale_type)

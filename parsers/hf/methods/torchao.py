@@ -74,7 +74,7 @@ def _recognise(group: Group) -> Packed | None:
     shape = as_shape(data.get("shape")) or ((*codes.shape[:-1], 2 * codes.shape[-1]) if is_nibbles else codes.shape)
     group.check(len(shape) >= 2 and 0 not in shape, "_weight_qdata")
     width = _WIDTH.search(str(data.get("target_dtype")))
-    bits = 4 if is_nibbles else int(width[1]) if width else int(group.setting.bits) if group.setting and not name else 8
+    bits = 4 if is_nibbles else int(width[1]) if width else int(group.hint.bits) if group.hint and not name else 8
     size = math.prod(shape) // scales
     if name.startswith("NVFP4"):
         type_name = "nvfp4"
