@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
-from inspector.summary import embedding_share, grouped
+from inspector.summary import bpw_by_part, embedding_share, grouped, quantized
 from parsers.catalogue import MAIN_TOWER, Catalogue, Finding, Shape, Tensor, Totals
 from parsers.naming.roles import rank
 from parsers.wording import axes, listed
@@ -17,7 +17,7 @@ _MOST_TOWERS, _MOST_DESIGNS = 4, 2
 def review(catalogue: Catalogue) -> list[Finding]:
     """The parser's findings and ours, the gravest first."""
     found = [*catalogue.findings, *_no_tensors(catalogue), *_missing_layers(catalogue)]
-    found += [*_unusual_layers(catalogue), *_embeddings(catalogue)]
+    found += [*_unusual_layers(catalogue), *_loose_codes(catalogue), *_embeddings(catalogue)]
     return sorted(found, key=lambda finding: _LEVELS.index(finding.level))
 
 
@@ -50,7 +50,7 @@ def _unusual_layers(catalogue: Catalogue) -> Iterator[Finding]:
                 which = f"Layer{'s' * (len(layers) > 1)} {listed([str(layer) for layer in layers], 12)}"
                 which += "" if tower == MAIN_TOWER else f" of {tower}"
                 changes = _changes(dict(usual), dict(design))
-                message = f"{which} differ{'s' * (len(layers) == 1)} from the usual {len(designs[usual])}: "
+                message = f"{which} differ{'s' * (len(layers) == 1)} from the usual {len(designs[usual])} layers: "
                 lead = next((own.name for own in designs[design][0] if own.role == next(iter(changes), None)), None)
                 yield Finding("info", f"{message}{listed(list(changes.values()), 2)}.", lead)
 
@@ -72,6 +72,15 @@ def _changes(usual: dict[str, Shape | None], own: dict[str, Shape | None]) -> di
     roles = [role for role in own | usual if own.get(role, 0) != usual.get(role, 0)]
     roles.sort(key=lambda role: (role not in own, -math.prod(own.get(role) or ()), rank(role), role))
     return {role: change(role) for role in roles}
+
+
+def _loose_codes(catalogue: Catalogue) -> Iterator[Finding]:
+    """Such as four-bit codes that each take a byte."""
+    own = quantized(catalogue)
+    if own and own.totals.bpw and own.totals.bpw >= 2 * own.bits and (parts := bpw_by_part(catalogue.tensors)):
+        part, bpw = next(iter(parts.items()))
+        message = f"The quantized layers have {own.bits:.3g}-bit codes but take {own.totals.bpw:.2f} BPW"
+        yield Finding("info", f"{message}, {bpw:.2f} of them in {part}.")
 
 
 def _embeddings(catalogue: Catalogue) -> Iterator[Finding]:

@@ -70,7 +70,8 @@ def grouped(tensors: Iterable[Tensor], key: Callable[[Tensor], Key]) -> dict[Key
 
 def folded_role(tensor: Tensor) -> str:
     """The role, except that vectors, which are many and tiny, share three."""
-    if not tensor.is_vector:
+    sounds_like_one = tensor.shape is None and (_NORM.search(tensor.role) or tensor.role.endswith("bias"))
+    if not (tensor.is_vector or sounds_like_one or tensor.role.endswith("_proj_bias")):  # the last, of stacked experts
         return tensor.role
     return NORMS if _NORM.search(tensor.role) else BIASES if "bias" in tensor.role else VECTORS
 
@@ -126,8 +127,10 @@ def _part_label(part: Part, tensor: Tensor) -> str:
     """What its name adds to its module's, or where names are mere numbers, what its position implies."""
     module = tensor.name.removesuffix(".weight")
     if part.name.startswith(module):
-        return part.name.removeprefix(module).removeprefix(".weight.").lstrip("._") or "codes"
-    return part.name.rpartition(".")[2] if part.file is None or "." in part.name else "scales"
+        return part.name.removeprefix(module).removeprefix(".weight.").lstrip("._").partition(".")[0] or "codes"
+    if part.file is None:
+        return part.name.partition(".")[0]
+    return part.name.rpartition(".")[2] if "." in part.name else "scales"
 
 
 def quantized(catalogue: Catalogue) -> Quantized | None:

@@ -10,6 +10,7 @@ from typing import Any
 from parsers import limits
 from parsers.catalogue import PerLayer, Shape
 
+_MOST_FLATTENED = 32
 _DIGITS = re.compile(r" *[0-9]{1,18} *")
 
 
@@ -113,8 +114,11 @@ def object_at(metadata: Mapping[str, Any], *keys: str) -> dict[str, Any]:
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested objects under dotted keys."""
+    """Nested objects under dotted keys. A map with an entry for each of many modules stays one value, under `*`."""
     flat: dict[str, Any] = {}
+    entries = {key: value for key, value in values.items() if isinstance(value, dict)}
+    if len(entries) > _MOST_FLATTENED:
+        flat[f"{prefix}*"], values = entries, {key: value for key, value in values.items() if key not in entries}
     for key, value in values.items():
         flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) and value else {prefix + key: value}
     return flat

@@ -29,6 +29,8 @@ def badge(catalogue: Catalogue) -> Badge | None:
         return Badge("synthetic" if catalogue.complete else "synthetic, part of a model")
     if catalogue.summary and not faulty:
         return Badge("names only" if catalogue.tensors else "summary only", "warning")
+    if catalogue.rules and not catalogue.tensors and not faulty:
+        return Badge("rules only", "warning")
     if not catalogue.complete:
         return Badge("part of a model", "error" if faulty else "warning")
     return Badge("damaged", "error") if faulty else None
@@ -38,6 +40,13 @@ def tiles(catalogue: Catalogue) -> list[Tile]:
     quantized, totals = summary.quantized(catalogue), catalogue.totals
     if plan := coverage.build(catalogue):
         return [*_plan(plan), _parameters(catalogue, "role"), _size(catalogue)]
+    if catalogue.rules and not catalogue.tensors:
+        usual = catalogue.rules[-1]
+        return [
+            Tile("scheme", "Quantized as", usual.outcome, usual.modules[:80]),
+            _size(catalogue),
+            _parameters(catalogue),
+        ]
     has_schemes = any(tensor.scheme for tensor in catalogue.tensors)
     if totals.bpw is None or (catalogue.takes_dtype and not has_schemes):
         return [_parameters(catalogue), *_components(catalogue), _size(catalogue), _bpw(catalogue)]
@@ -78,7 +87,7 @@ def _size(catalogue: Catalogue) -> Tile:
 def _parameters(catalogue: Catalogue, entry: str = "tensor") -> Tile:
     totals = catalogue.totals
     rounded = catalogue.summary and totals.basis != "exact" and totals.parameters
-    remark = "" if totals.tensors is None else f"in {counted(totals.tensors, entry)}"
+    remark = "" if not totals.tensors else f"in {counted(totals.tensors, entry)}"
     if active := summary.active_parameters(catalogue):
         remark = f"{magnitude(active)} active; {counted(totals.tensors or 0, entry)}"
     return Tile("parameters", "Parameters", ("≈" if rounded else "") + magnitude(totals.parameters), remark)

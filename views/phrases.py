@@ -13,7 +13,6 @@ WEIGHTS_KINDS = {"real": "real weights", "dequantized": "dequantized weights", "
 
 _SETTINGS = {
     "double_quantization": "Scales quantized",
-    "model_mean": "Model's mean width",
     "perm": "Inputs permuted",
     "block_in": "Input rotation size",
     "block_out": "Output rotation size",

@@ -71,7 +71,7 @@ class Grouper:
         message = "Parts of no layout known here are listed as stored, so parameters and BPW are not the model's"
         yield from integrity.about("warning", self._unclaimed, message)
         for difference, tensors in list(self._disagreements.items())[:8]:
-            yield from integrity.about("warning", tensors, f"{difference}; the tensors count")
+            yield from integrity.about("warning", tensors, f"{difference}, and are counted as stored")
         yield from (Finding("warning", f"Nothing here settles it, so {what}.") for what in sorted(self._assumed))
 
     def _hand_down_cache_scales(self, modules: dict[str, Members]) -> None:

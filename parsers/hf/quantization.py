@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from parsers import estimates
@@ -100,14 +101,17 @@ class Quantization:
         if not setting or not (predicted := predict(setting, shape)):
             return estimates.plain(name, shape, float_type)
         packed, parts = predicted
-        scheme = scheme_of(packed) | ({"model_mean": True} if setting.is_average else {})
+        scheme = scheme_of(packed) | ({"width": "the model's mean"} if setting.is_average else {})
         return estimates.tensor(
             name, shape, packed.type, packed.bits, parts, scheme=scheme, activation_bits=setting.activation_bits
         )
 
     def lines(self) -> list[RuleLine]:
-        """The rules for people, in the order in which they are tried."""
-        return [RuleLine(rule.text, _outcome(rule.setting)) for rule in self.rules]
+        """The rules for people, in the order in which they are tried. Neighbours with one outcome share a line."""
+        first = {rule.text: rule for rule in reversed(self.rules)}
+        reachable = (rule for rule in self.rules if first[rule.text] is rule)
+        runs = groupby(reachable, key=lambda rule: _outcome(rule.setting))
+        return [RuleLine("; ".join(rule.text for rule in run), outcome) for outcome, run in runs]
 
     def findings(self) -> Iterator[Finding]:
         """Those of its patterns appear once the rules have been used."""

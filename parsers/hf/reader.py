@@ -12,6 +12,7 @@ from parsers.hf.quantization import Quantization
 from parsers.metadata import as_shape, count_at, flattened, object_at, text_at
 from parsers.naming.places import assign_places
 from parsers.text.document import Document
+from parsers.wording import listed
 
 
 def matches(document: Document) -> bool:
@@ -43,8 +44,8 @@ def of_config(catalogue: Catalogue, document: Document, config: hf.Config) -> Ca
 
 def _filled(catalogue: Catalogue, document: Document, config: hf.Config, rules: Quantization) -> Catalogue:
     catalogue.name = catalogue.name or _title(document, config)
-    if listed := _listed_tensors(object_at(rules.section, "tensor_storage"), document):
-        catalogue.tensors = listed
+    if stored := _listed_tensors(object_at(rules.section, "tensor_storage"), document):
+        catalogue.tensors = stored
         checkpoint.describe(catalogue, config, rules)
         for tensor in catalogue.tensors:
             tensor.storage = None
@@ -78,17 +79,22 @@ def _filled(catalogue: Catalogue, document: Document, config: hf.Config, rules: 
     catalogue.findings += rules.findings()
     if catalogue.tensors and not unclear:
         catalogue.findings.append(
-            Finding("info", _caveats(config, rules, float_type if catalogue.takes_dtype else None))
+            Finding("info", _caveats(catalogue, config, rules, float_type if catalogue.takes_dtype else None))
         )
     return catalogue
 
 
-def _caveats(config: hf.Config, rules: Quantization, assumed_type: str | None) -> str:
+def _caveats(catalogue: Catalogue, config: hf.Config, rules: Quantization, assumed_type: str | None) -> str:
     sentences = ["No weights were read: sizes are estimated from the config."]
     if assumed_type:
         sentences.append(f"It names no dtype, so floats count as {assumed_type}.")
     if any(rule.setting and rule.setting.is_average for rule in rules.rules):
         sentences.append("It gives only a mean width, so every layer is drawn with that; the real ones differ.")
+    if (
+        len(towers := sorted({tensor.tower for tensor in catalogue.tensors if tensor.is_quantized and tensor.layer}))
+        > 1
+    ):
+        sentences.append(f"Its rules cover {listed(towers, 5)}, but its producer may have left some of those alone.")
     if count_at(hf.of_text_model(config), "num_nextn_predict_layers", "mtp_num_hidden_layers"):
         sentences.append("Its layers for multi-token prediction are not counted, so the files may be larger.")
     return " ".join(sentences)

@@ -44,6 +44,11 @@ _MORE_LAYER_NAMES = {
     "w1": "ffn_gate",
     "w2": "ffn_down",
     "w3": "ffn_up",
+    **{
+        f"ffn.{kind}.w{number}": f"ffn_{role}_{ending}"
+        for kind, ending in (("experts", "exps"), ("shared_experts", "shexp"))
+        for number, role in ((1, "gate"), (2, "down"), (3, "up"))
+    },
     "ff.net.0.proj": "ffn_up",
     "ff.net.2": "ffn_down",
     "mixer.qkv_proj": "attn_qkv",

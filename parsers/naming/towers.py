@@ -11,7 +11,7 @@ _FILLER = frozenset(
 _KINDS = (
     ("vision", re.compile(r"^(v|mm|vpm|vit)$|vision|visual|image_encoder|multi_modal")),
     ("audio", re.compile(r"^a$|audio")),
-    (MAIN_TOWER, re.compile(r"^(language_model|text_model|llm)$")),
+    (MAIN_TOWER, re.compile(r"^(language_model|text_model|llm|thinker)$")),
     ("encoder", re.compile(r"^enc(oder)?$")),
     ("decoder", re.compile(r"^dec(oder)?$")),
 )

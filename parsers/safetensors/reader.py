@@ -95,9 +95,10 @@ def _without_shards(document: Document) -> Catalogue:
                 if stated and own
                 else ""
             )
-            estimated.findings.append(Finding("warning", f"None of the model's shards is here.{against}"))
+            estimated.findings.append(Finding("info", f"None of the model's shards is here.{against}"))
             return estimated
         names.architecture, names.rules = estimated.architecture, estimated.rules
+        names.format += estimated.format.removeprefix("Config and index")
         names.findings += estimated.findings
     assign_places(names)
     return names

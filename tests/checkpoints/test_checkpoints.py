@@ -46,7 +46,7 @@ def test_tensors_are_trusted_over_the_config(tmp_path):
     parts = layers(lambda n: (gptq_parts(bits=8), {"weight": gaussian(32, 128)}, gptq_parts())[n], 3)
     catalogue = checkpoint(tmp_path, parts, GPTQ | {"dynamic": {"-:.*layers.2": {}}}, module=None)
     assert [(tensor.parameters, tensor.bits) for tensor in catalogue.tensors] == [(4096, 8), (4096, 32), (4096, 4)]
-    assert [message.partition(";")[0] for message in messages(catalogue, "warning")] == [
+    assert [message.partition(", and are")[0] for message in messages(catalogue, "warning")] == [
         "The config says int4-g32, but these are int8-g32",
         "The config says int4-g32, but these are F32",
         "The config leaves these unquantized, but they are int4-g32",
@@ -59,6 +59,11 @@ def test_an_ignore_entry_with_re_is_a_pattern(tmp_path):
     assert messages(checkpoint(tmp_path, {"weight": gaussian(8, 32)}, section), "warning") == []
     stored = checkpoint(tmp_path, {"weight": gaussian(8, 32).astype(E4M3), "weight_scale": scales(8, 1)}, section)
     assert "leaves these unquantized, but they are fp8-row" in messages(stored, "warning")[0]
+
+
+def test_a_row_of_one_group_keeps_the_configs_group_size(tmp_path):
+    assert checkpoint(tmp_path, gptq_parts(32, 128, 4, 128), GPTQ | {"group_size": 128}).tensors[0].type == "int4-g128"
+    assert checkpoint(tmp_path, gptq_parts(32, 128, 4, 128), GPTQ | {"group_size": -1}).tensors[0].type == "int4-row"
 
 
 def test_parts_without_their_codes_are_a_finding(tmp_path):

@@ -105,3 +105,13 @@ def test_a_packed_checkpoint_shows_its_parts_its_experts_and_its_rules(page, app
     expect(selected(page)).to_contain_text("layers.1.")
     page.locator(".neighbours:visible button").last.click()
     expect(page.locator(".detail:visible")).to_contain_text(re.compile(r"qweight\s*8.000\s*scales\s*0.500"))
+
+
+def test_run_comes_back_after_a_layout_that_is_not_decoded(page, app, tmp_path):
+    checkpoint(tmp_path, gptq_parts(), {"quant_method": "gptq", "group_size": 32, "checkpoint_format": "bitblas"})
+    visit(page, app, tmp_path, tab="lab")
+    expect(page.locator("#advice")).to_contain_text("cannot decode. Attach the float original")
+    page.get_by_role("button", name="Run", exact=True).click()
+    expect(page.locator("#status")).to_contain_text("stored as GPTQ bitblas")
+    expect(page.get_by_role("button", name="Run", exact=True)).to_be_visible()
+    expect(page.get_by_role("button", name="Stop")).to_be_hidden()

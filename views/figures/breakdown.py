@@ -110,7 +110,7 @@ def depth(grid: Grid, quantity: str) -> go.Figure:
         scale = axis(range=[0, high * 1.12], **units)
     return figure(
         traces,
-        200,
+        200 + 20 * max(0, len(traces) - 3),  # room for the legend
         showlegend=len(traces) > 1,
         xaxis=axis("Layer", showgrid=False, dtick=1 if shallow else None),
         yaxis=scale,

@@ -129,5 +129,5 @@ def _role_axis(tower: Tower, anchor: str, domain: list[float]) -> dict[str, Any]
 def _title(tower: Tower, y: str) -> dict[str, Any]:
     amounts = phrases.amounts(tower.totals)
     position = {"xref": "paper", "x": 0, "xanchor": "left", "yref": f"{y} domain", "y": 1, "yanchor": "bottom"}
-    stem = f" · {label(tower.stem, 44)}" if tower.stem not in ("", tower.name) else ""
+    stem = f" · {label(tower.stem, 44)}" if tower.stem and not tower.stem.startswith(tower.name) else ""
     return {"text": f"<b>{label(tower.name, 40)}</b>{stem} · {amounts}", "showarrow": False, **position}

@@ -34,6 +34,16 @@ new MutationObserver(() => {
   announced = text;
 }).observe(document.body, { childList: true, subtree: true, characterData: true });
 
+// A list of experts opens at the one that is selected.
+const shown = new WeakSet();
+new MutationObserver(() => {
+  for (const chip of document.querySelectorAll('.neighbours .selected')) {
+    if (!chip.offsetParent || shown.has(chip)) continue;
+    shown.add(chip);
+    chip.parentElement.scrollTop = chip.offsetTop - chip.parentElement.clientHeight / 2;
+  }
+}).observe(document.body, { childList: true, subtree: true, attributeFilter: ['class', 'style'] });
+
 // Python answers through this component's value: a link to show, or a file to save.
 watch('value', () => {
   const { link, fresh, title, file } = props.value ?? {};

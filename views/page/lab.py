@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, Final
 
 import gradio as gr
 
@@ -15,6 +15,7 @@ from views.page.wiring import Updates, Wiring, failure, html, notice, options, s
 
 _FIRST_SCHEMES = ("Q4_0", "int3-g64", "Q8_0")
 _MOST_OPTIONS = 1000
+_HIDDEN: Final = "hidden"  # stays mounted: with False, the second of two quick changes is lost
 
 
 class LabTab:
@@ -28,7 +29,7 @@ class LabTab:
                     list(engine.SCHEME_NAMES), value=list(_FIRST_SCHEMES), label="Schemes", multiselect=True, scale=4
                 )
                 self._run = gr.Button("Run", variant="primary", scale=0, min_width=100)
-                self._stop = gr.Button("Stop", variant="stop", scale=0, min_width=100, visible=False)
+                self._stop = gr.Button("Stop", variant="stop", scale=0, min_width=100, visible=_HIDDEN)
             self._advice = html(elem_id="advice")
             with gr.Row(visible=False, elem_classes="controls") as self._offer:
                 self._original = gr.Textbox(label="Float original", placeholder="Path, hf:org/repo or URL", max_lines=1)
@@ -136,11 +137,11 @@ class LabTab:
         return self._results.draw(visit) | self._idle(notice("info", "Stopped."))
 
     def _busy(self, message: str) -> Updates:
-        buttons = {self._run: gr.update(visible=False), self._stop: gr.update(visible=True)}
+        buttons = {self._run: gr.update(visible=_HIDDEN), self._stop: gr.update(visible=True)}
         return buttons | {self._status: notice("working", message)}
 
     def _idle(self, status: str) -> Updates:
-        return {self._run: gr.update(visible=True), self._stop: gr.update(visible=False), self._status: status}
+        return {self._run: gr.update(visible=True), self._stop: gr.update(visible=_HIDDEN), self._status: status}
 
 
 def _advice(view: View) -> str:
@@ -149,7 +150,8 @@ def _advice(view: View) -> str:
     if tensor is None:
         return notice("warning", "This source lists no tensors.")
     if obstacle := matrix.obstacle(catalogue, tensor, has_original=attached is not None):
-        return notice("warning", obstacle)
+        needs_only_weights = matrix.obstacle(catalogue, tensor, has_original=True) is None
+        return notice("warning", obstacle + " Attach the float original to run it." * needs_only_weights)
     if attached:
         return notice("info", f"The weights will come from the float original, {attached.source}.")
     if not catalogue.holds_weights(tensor):

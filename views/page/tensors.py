@@ -34,7 +34,12 @@ class TensorsTab:
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
         with gr.Row(elem_classes="controls"):
-            self._search = gr.Textbox(label="Search tensors", placeholder="blk.1*.ffn q4", scale=2, max_lines=1)
+            self._search = gr.Textbox(
+                label="Search tensors",
+                placeholder="Words of a name, role or type; * for anything",
+                scale=2,
+                max_lines=1,
+            )
             self._types = gr.Dropdown(label="Types", multiselect=True)
             self._roles = gr.Dropdown(label="Roles", multiselect=True)
         with gr.Row():

@@ -24,7 +24,6 @@ from parsers.hf.methods.method import (
     Setting,
     Stores,
     block_length,
-    integer_type,
     width_at,
     words,
 )
@@ -81,7 +80,7 @@ def _recognise(group: Group) -> Packed | None:
     setting = group.hint or Setting(stores, 4, 128, symmetric=False)
 
     def other_layout(name: str, outputs: int, inputs: int) -> Packed:
-        type_name = integer_type(4, setting.group or inputs, inputs, symmetric=setting.symmetric)
+        type_name = group.integer_type(4, setting.group or inputs, inputs, symmetric=setting.symmetric)
         return Packed((outputs, inputs), type_name, 4, f"AWQ {name}")
 
     if codes.dtype == "I16" and scales[1] == 4 * height:
@@ -91,7 +90,7 @@ def _recognise(group: Group) -> Packed | None:
     bits, size = 32 * width // scales[1], block_length(height, scales[0], setting.group) or 0
     group.check(size and 1 <= bits <= 8 and codes.dtype == "I32", "scales")
     group.check(group.need("qzeros").shape == (scales[0], width), "qzeros")
-    type_name = integer_type(bits, size, height, symmetric=setting.symmetric)
+    type_name = group.integer_type(bits, size, height, symmetric=setting.symmetric)
     recipe = _Recipe(size) if 8 * width == scales[1] else None
     return Packed((scales[1], height), type_name, bits, "AWQ", recipe, transposed=True, settings={"group_size": size})
 

@@ -22,7 +22,6 @@ from parsers.hf.methods.method import (
     Section,
     Setting,
     Stores,
-    integer_type,
     width_at,
     words,
 )
@@ -124,7 +123,7 @@ def _recognise(group: Group) -> Packed | None:
         offset=2 ** (bits - 1),
         zeros="weight_zero_point" if "weight_zero_point" in group.parts else None,
     )
-    type_name = integer_type(bits, block[2], inputs, symmetric=not recipe.zeros)
+    type_name = group.integer_type(bits, block[2], inputs, symmetric=not recipe.zeros)
     return scaled.packed(recipe, shape, type_name, bits, "compressed-tensors")
 
 

@@ -14,6 +14,9 @@ _PADDING = 128
 
 
 def _stores(setting: Setting, outputs: int, inputs: int) -> Stores:
+    """A matrix narrower than the padding is left in floats."""
+    if min(outputs, inputs) < _PADDING:
+        return {}
     outputs, inputs = (ceil_div(length, _PADDING) * _PADDING for length in (outputs, inputs))
     trellis = (inputs // 16, outputs // 16, round(16 * setting.bits))
     return {"trellis": ("I16", trellis), "suh": ("F16", (inputs,)), "svh": ("F16", (outputs,))}

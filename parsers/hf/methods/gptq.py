@@ -26,11 +26,11 @@ from parsers.hf.methods.method import (
     Stores,
     block_length,
     ceil_div,
-    integer_type,
     width_at,
     words,
 )
 from parsers.metadata import count_at, object_at, text_at
+from parsers.wording import listed
 from quantkernels import bitstream
 
 V1, V2 = "gptq", "gptq_v2"
@@ -72,11 +72,13 @@ def _rules(section: Section, patterns: Patterns) -> Iterator[Rule]:
             return section.get("lm_head") is True
         return common.is_block_linear(module) and (not chosen or module.path.endswith(chosen))
 
-    yield Rule("Outside its targets", lambda module: not is_target(module), None)
     for key, changes in dynamic.items():
         if not key.startswith("-:") and isinstance(changes, dict):
-            yield Rule(key, patterns.regex(key.removeprefix("+:")), _setting({**section, **changes}))
-    yield common.block_linears(_setting(section))._replace(matches=is_target)
+            yield Rule(
+                key, matching.both(is_target, patterns.regex(key.removeprefix("+:"))), _setting({**section, **changes})
+            )
+    text = common.block_linears(None).text + ", and the head" * (section.get("lm_head") is True)
+    yield Rule(f"{text}: {listed(chosen, 8)}" if chosen else text, is_target, _setting(section))
 
 
 @dataclass(frozen=True)
@@ -131,7 +133,7 @@ def _recognise(group: Group) -> Packed | None:
     variant = setting.variant if setting.stores in (stores, _stores_with_index) else V1
     return Packed(
         (outputs, inputs),
-        integer_type(bits, size, inputs, symmetric=setting.symmetric),
+        group.integer_type(bits, size, inputs, symmetric=setting.symmetric),
         bits,
         {V1: "GPTQ", V2: "GPTQ v2"}.get(variant, f"GPTQ {variant}"),
         _Recipe(bits, size, variant == V1) if variant in (V1, V2) else None,
@@ -145,7 +147,7 @@ def _marlin(group: Group) -> Packed:
     """B [I/16, 2·O] holds four-bit codes in the order of a tensor core's fragments."""
     (tiles, doubled), groups = group.need("B", 2).shape, group.need("s", 2).shape[0]
     inputs = 16 * tiles
-    return Packed((doubled // 2, inputs), integer_type(4, inputs // groups, inputs, symmetric=True), 4, "Marlin")
+    return Packed((doubled // 2, inputs), group.integer_type(4, inputs // groups, inputs, symmetric=True), 4, "Marlin")
 
 
 METHOD = Method(

@@ -22,7 +22,6 @@ from parsers.hf.methods.method import (
     Setting,
     Stores,
     ceil_div,
-    integer_type,
     width_at,
 )
 from parsers.hf.modules import Module
@@ -77,7 +76,7 @@ def _recognise(group: Group) -> Packed | None:
     bits, size = 8 * (codes.bytes or 0) // math.prod(shape), math.prod(shape) // groups
     group.check(1 <= bits <= 8, "W_q")
     return Packed(
-        shape, integer_type(bits, size, shape[-1], symmetric=False), bits, "HQQ", settings={"group_size": size}
+        shape, group.integer_type(bits, size, shape[-1], symmetric=False), bits, "HQQ", settings={"group_size": size}
     )
 
 

@@ -99,6 +99,12 @@ class Group:
                 f"has a {suffix} of {axes(self.parts[suffix].shape)} that does not fit its other parts"
             )
 
+    def integer_type(self, bits: int, size: int, inputs: int, *, symmetric: bool) -> str:
+        """As the Lab names its schemes. A row of just one group is still of the config's group size."""
+        stated = self.hint.group if self.hint else None
+        sharing = f"g{size}" if size < inputs else f"g{stated}" if stated and stated >= inputs else "row"
+        return f"int{bits}-{sharing}{'' if symmetric else '-asym'}"
+
     def unpadded(self, shape: Shape, step: int) -> Shape:
         """The architecture's shape, if this is that one rounded up."""
         own = self.expected or ()
@@ -123,11 +129,6 @@ def ceil_div(count: int, size: int) -> int:
 def words(count: int, bits: float) -> int:
     """Of 32 bits, for so many codes."""
     return ceil_div(round(count * bits), 32)
-
-
-def integer_type(bits: int, group: int, inputs: int, *, symmetric: bool) -> str:
-    """As the Lab names its schemes."""
-    return f"int{bits}-{'row' if group >= inputs else f'g{group}'}{'' if symmetric else '-asym'}"
 
 
 def block_length(length: int, blocks: int, stated: int | None = None) -> int | None:

@@ -12,18 +12,7 @@ from dataclasses import replace
 
 from parsers.hf.matching import Matcher, Patterns
 from parsers.hf.methods import common, scaled
-from parsers.hf.methods.method import (
-    Group,
-    Method,
-    Packed,
-    Rule,
-    Section,
-    Setting,
-    Stores,
-    integer_type,
-    width_at,
-    words,
-)
+from parsers.hf.methods.method import Group, Method, Packed, Rule, Section, Setting, Stores, width_at, words
 from parsers.hf.modules import Module
 from parsers.metadata import count_at, text_at
 from parsers.wording import listed
@@ -113,7 +102,7 @@ def _recognise(group: Group) -> Packed | None:
         return scaled.packed(
             replace(recipe, code_type=code_type, scale_type=scale_type, biases=None), shape, mode, bits, "MLX"
         )
-    found = scaled.packed(recipe, shape, integer_type(bits, block[2], shape[-1], symmetric=False), bits, "MLX")
+    found = scaled.packed(recipe, shape, group.integer_type(bits, block[2], shape[-1], symmetric=False), bits, "MLX")
     return (
         found if group.hint or group.expected else replace(found, assumed=f"MLX's groups are taken to be of {block[2]}")
     )

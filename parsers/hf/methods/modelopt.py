@@ -20,17 +20,7 @@ from parsers.decoding.stored import Stored
 from parsers.hf import matching
 from parsers.hf.matching import Patterns
 from parsers.hf.methods import common, fp8, scaled
-from parsers.hf.methods.method import (
-    Group,
-    Method,
-    Packed,
-    Rule,
-    Section,
-    Setting,
-    Stores,
-    ceil_div,
-    integer_type,
-)
+from parsers.hf.methods.method import Group, Method, Packed, Rule, Section, Setting, Stores, ceil_div
 from parsers.metadata import count_at, object_at, text_at
 from parsers.wording import listed
 
@@ -122,7 +112,9 @@ def _recognise(group: Group) -> Packed | None:
     whole, block = scaled.blocks(group, shape, "weight_scale")
     recipe = _RowPairs(shape=whole, block=block, codes="weight", code_type=4, scales="weight_scale")
     if is_awq:
-        return scaled.packed(recipe, shape, integer_type(4, block[2], shape[-1], symmetric=True), 4, "ModelOpt AWQ")
+        return scaled.packed(
+            recipe, shape, group.integer_type(4, block[2], shape[-1], symmetric=True), 4, "ModelOpt AWQ"
+        )
     group.need("weight_scale_2")
     recipe = replace(recipe, code_type="F4", times="weight_scale_2")
     return Packed((shape[0], shape[2], shape[1]), "nvfp4", 4, "ModelOpt", recipe, True, {"group_size": block[1]})

@@ -8,18 +8,7 @@ from collections.abc import Iterator
 from parsers.hf import matching
 from parsers.hf.matching import Patterns
 from parsers.hf.methods import common, fp8, modelopt
-from parsers.hf.methods.method import (
-    Group,
-    Method,
-    Packed,
-    Rule,
-    Section,
-    Setting,
-    Stores,
-    block_length,
-    integer_type,
-    words,
-)
+from parsers.hf.methods.method import Group, Method, Packed, Rule, Section, Setting, Stores, block_length, words
 from parsers.metadata import count_at, object_at, text_at
 
 _BITS = {"int2": 2, "uint2": 2, "int4": 4, "uint4": 4, "fp4": 4, "int8": 8, "uint8": 8, "fp8_e4m3": 8, "fp8_e5m2": 8}
@@ -68,7 +57,7 @@ def _recognise(group: Group) -> Packed | None:
         block_length(inputs, groups, group.hint.group if group.hint else None) or 0,
     )
     group.check(size and 1 <= bits <= 8, "weight_scale")
-    type_name = integer_type(bits, size, inputs, symmetric=not group.hint or group.hint.symmetric)
+    type_name = group.integer_type(bits, size, inputs, symmetric=not group.hint or group.hint.symmetric)
     return Packed((outputs, inputs), type_name, bits, "Quark's packed integers", settings={"group_size": size})
 
 

@@ -14,7 +14,7 @@ from contextlib import suppress
 from parsers.hf import matching
 from parsers.hf.matching import Patterns
 from parsers.hf.methods import common
-from parsers.hf.methods.method import Group, Method, Packed, Rule, Section, Setting, Stores, ceil_div, integer_type
+from parsers.hf.methods.method import Group, Method, Packed, Rule, Section, Setting, Stores, ceil_div
 from parsers.metadata import as_shape, count_at, object_at, text_at
 
 _WIDTH = re.compile(r"u?int([1-8])\b")
@@ -81,7 +81,7 @@ def _recognise(group: Group) -> Packed | None:
     elif codes.dtype.startswith("F8"):
         type_name = "fp8-tensor" if scales == 1 else "fp8-row" if size == shape[-1] else f"fp8-g{size}"
     else:
-        type_name = integer_type(bits, size, shape[-1], symmetric=True)
+        type_name = group.integer_type(bits, size, shape[-1], symmetric=True)
     return Packed(shape, type_name, bits, f"torchao {name}".strip(), settings={"group_size": size})
 
 
