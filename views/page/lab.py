@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, Final
+from typing import Any
 
 import gradio as gr
 
@@ -15,7 +15,6 @@ from views.page.wiring import Updates, Wiring, failure, html, notice, options, s
 
 _FIRST_SCHEMES = ("Q4_0", "int3-g64", "Q8_0")
 _MOST_OPTIONS = 1000
-_HIDDEN: Final = "hidden"  # stays mounted: with False, the second of two quick changes is lost
 
 
 class LabTab:
@@ -28,8 +27,8 @@ class LabTab:
                 self._schemes = gr.Dropdown(
                     list(engine.SCHEME_NAMES), value=list(_FIRST_SCHEMES), label="Schemes", multiselect=True, scale=4
                 )
-                self._run = gr.Button("Run", variant="primary", scale=0, min_width=100)
-                self._stop = gr.Button("Stop", variant="stop", scale=0, min_width=100, visible=_HIDDEN)
+                self._run = gr.Button("Run", variant="primary", scale=0, min_width=100, elem_id="run")
+                self._stop = gr.Button("Stop", variant="stop", scale=0, min_width=100, elem_id="stop")
             self._advice = html(elem_id="advice")
             with gr.Row(visible=False, elem_classes="controls") as self._offer:
                 self._original = gr.Textbox(label="Float original", placeholder="Path, hf:org/repo or URL", max_lines=1)
@@ -38,13 +37,13 @@ class LabTab:
         self._status = html(elem_id="status")
         self._results = LabResults(wiring)
         self.outputs = [
-            *(self.matrix, self._expert, self._run, self._stop, self._advice, self._offer, self._original),
+            *(self.matrix, self._expert, self._advice, self._offer, self._original),
             *(self._attach, self._status, *self._results.outputs),
         ]
 
         wiring.on(self._attach.click, self._toggle_original, self.outputs, [self._original])
         wiring.on(self._original.submit, self._attach_original, self.outputs, [self._original])
-        settings = wiring.settings([self._run, self._stop, self._status, *self._results.outputs], long=True)
+        settings = wiring.settings([self._status, *self._results.outputs], long=True)
         self._run.click(self._stream, [wiring.visit, self.matrix, self._schemes, self._expert], **settings)
         self._stop.click(self._stopped, [wiring.visit], **settings)
 
@@ -137,11 +136,10 @@ class LabTab:
         return self._results.draw(visit) | self._idle(notice("info", "Stopped."))
 
     def _busy(self, message: str) -> Updates:
-        buttons = {self._run: gr.update(visible=_HIDDEN), self._stop: gr.update(visible=True)}
-        return buttons | {self._status: notice("working", message)}
+        return {self._status: notice("working", message)}
 
     def _idle(self, status: str) -> Updates:
-        return {self._run: gr.update(visible=True), self._stop: gr.update(visible=_HIDDEN), self._status: status}
+        return {self._status: status}
 
 
 def _advice(view: View) -> str:
