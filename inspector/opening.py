@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from inspector import findings
-from parsers import weights
+from parsers import rules, weights
 from parsers.access import pasted
 from parsers.access.opener import Progress
 from parsers.access.policy import OWNER, Policy
@@ -27,6 +27,7 @@ class Request:
     policy: Policy = OWNER
     files: tuple[str, ...] = ()  # picked together; `source` is then one of them, or empty
     dtype: str | None = None
+    rules: str | None = None  # to apply to the source
     pasted: bool = False  # `source` is the text itself, however little it looks like one
 
     @property
@@ -45,6 +46,8 @@ class Request:
                 catalogue = resolver.files(self.files, self.source or None)
             else:
                 catalogue = resolver.text(self.source) if self.pasted else resolver.source(self.source)
+            if self.rules is not None:
+                catalogue = rules.apply(catalogue, self.rules, self.policy)
             catalogue.findings = findings.review(catalogue)
         return catalogue
 

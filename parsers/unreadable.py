@@ -37,7 +37,9 @@ def explain_text(document: Document, looked_for: Sequence[str]) -> InputError:
         return known
     name, found = document.file.name, document.json
     if _TYPE_RULE.search(document.text) and found.value is None:
-        return InputError(f"{name} is a recipe: its rules choose types, but it lists no tensors. Open the model.")
+        return InputError(
+            f"{name} is a recipe: its rules choose types, but it lists no tensors. Apply it to a model with --apply."
+        )
     if found.value is None:
         kind = "text"
     elif found.fault:

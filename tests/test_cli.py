@@ -154,3 +154,11 @@ def test_show_takes_a_dtype_and_prints_a_plan_by_tiling(run):
     totals = json.loads(run("show", "example:manifest", "--dtype", "fp16", "--json")[1])["totals"]
     assert totals["bytes"] == 2 * totals["parameters"]
     assert re.search(r"embed_tokens.weight +2d-128 +128 × 128 +12,000 +256 +2.1%", run("show", "example:plan")[1])
+
+
+def test_show_applies_rules(run, tiny):
+    result = json.loads(run("show", tiny, "--apply", "Q8_0 ffn_down=q4_k", "--json")[1])
+    down = next(tensor for tensor in result["tensors"] if tensor["role"] == "ffn_down")
+    assert (down["type"], down["source_type"]) == ("Q4_K", "BF16")
+    assert down["reason"] == "Set by the rule at line 1 (ffn_down=q4_k)."
+    assert run("show", tiny, "--apply", "Q9")[0] == 2

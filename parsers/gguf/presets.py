@@ -26,6 +26,7 @@ _BASE_TYPES = {
     "IQ2_S": "IQ2_XS", "IQ2_M": "IQ2_S", "IQ3_XS": "IQ3_S", "IQ3_M": "IQ3_S", "IQ3_KL": "IQ3_K", "MXFP4_MOE": "MXFP4",
 }
 # fmt: on
+MAINLINE_PRESETS = tuple(name for number, name in _PRESETS.items() if number <= 40 and number not in (33, 34, 35, 39))
 
 # What llama-quantize stores when a row is not a whole number of the wanted type's blocks.
 _FALLBACK_TYPES = frozenset({"IQ4_NL", "Q4_0", "Q5_0", "Q5_1", "Q6_0", "Q8_0", "F16"})
@@ -42,11 +43,22 @@ def name_of(metadata: Mapping[str, Any]) -> str | None:
     return None if number is None else _PRESETS.get(number)
 
 
+def named(word: str) -> str | None:
+    """The preset of llama.cpp that llama-quantize takes that word or number for."""
+    name = _PRESETS.get(int(word)) if word.isdecimal() and len(word) < 4 else word.upper()
+    name = f"{name}_M" if name in ("Q3_K", "Q4_K", "Q5_K") else name
+    return name if name in MAINLINE_PRESETS else None
+
+
+def base_type(preset: str) -> GgmlType | None:
+    return BY_NAME.get(_BASE_TYPES.get(preset) or re.sub(r"_K_[SML]$", "_K", preset))
+
+
 def explain(catalogue: Catalogue) -> None:
     """Gives each tensor that fell back its reason, and adds a finding that accounts for the extra bits."""
     if not catalogue.preset:
         return
-    base = BY_NAME.get(_BASE_TYPES.get(catalogue.preset) or re.sub(r"_K_[SML]$", "_K", catalogue.preset))
+    base = base_type(catalogue.preset)
     if base is None or not base.quantized:
         return
     causes: dict[str, list[Tensor]] = defaultdict(list)

@@ -1,24 +1,14 @@
-"""The ways in which configs name modules. A pattern is a stranger's, so the time that it may take is bounded."""
+"""The ways in which configs name modules."""
 
-import math
 import re
-import time
 from collections.abc import Callable, Collection, Iterable
 from fnmatch import translate
-from typing import Literal
 
-import regex
-
-from parsers.catalogue import Finding
 from parsers.hf.modules import Kind, Module
-from parsers.wording import listed, shortened
+from parsers.patterns import BoundedPatterns, How
 
 Matcher = Callable[[Module], bool]
 
-_SECONDS_FOR_A_MATCH = 0.25
-_SLOW_SECONDS, _SLOW_SECONDS_IN_ALL = 0.001, 3.0  # a sound pattern takes microseconds
-_LONGEST_PATTERN = _MOST_REPEATS = 20_000  # counted repeats are unrolled when a pattern is compiled
-_COUNTED = re.compile(r"\{(\d{1,9})")
 _LAYER_NUMBER = re.compile(r"\\\.([0-9]+)\\\.(?![?*{])")
 _MAY_BE_OPTIONAL = re.compile(r"[|(\[]")
 _PLAIN = re.compile(r"[\w.]*")
@@ -62,44 +52,13 @@ def _parents(path: str) -> Iterable[str]:
         path = path.rpartition(".")[0]
 
 
-class Patterns:
-    """Compiles one config's patterns. One that is invalid or too slow matches nothing, and is reported."""
-
-    def __init__(self) -> None:
-        self._faults: dict[str, str] = {}
-        self._slow_seconds = 0.0
-
-    def regex(self, pattern: str, how: Literal["match", "fullmatch", "search"] = "match", shown: str = "") -> Matcher:
-        shown = shown or pattern
-        try:
-            repeats = math.prod(max(1, int(count)) for count in _COUNTED.findall(pattern[:_LONGEST_PATTERN]))
-            if len(pattern) > _LONGEST_PATTERN or repeats > _MOST_REPEATS:
-                raise regex.error("it is too large")
-            attempt = getattr(regex.compile(pattern), how)
-        except (regex.error, RecursionError, OverflowError, ValueError, KeyError):
-            self._faults[shown] = "are not valid regular expressions"
-            return lambda _: False
-
+class Patterns(BoundedPatterns):
+    def regex(self, pattern: str, how: How = "match", shown: str = "") -> Matcher:
+        matches = self.compile(pattern, how, shown or pattern)
         # Rules for single layers come by the hundred. A layer's number, spelled out, rules most modules out at once.
         layer = None if _MAY_BE_OPTIONAL.search(pattern) else _LAYER_NUMBER.search(pattern)
         needed = f".{layer[1]}." if layer else ""
-
-        def matches(module: Module) -> bool:
-            if needed not in module.path or shown in self._faults:
-                return False
-            start = time.thread_time()
-            try:
-                if self._slow_seconds > _SLOW_SECONDS_IN_ALL:
-                    raise TimeoutError
-                return any(attempt(path, timeout=_SECONDS_FOR_A_MATCH) for path in module.spellings)
-            except TimeoutError:
-                self._faults[shown] = "take too long to match"
-                return False
-            finally:
-                if (spent := time.thread_time() - start) > _SLOW_SECONDS:
-                    self._slow_seconds += spent
-
-        return matches
+        return lambda module: needed in module.path and any(map(matches, module.spellings))
 
     def globs(self, patterns: Collection[str]) -> Matcher:
         """Nearly all are names or `prefix*`, which need no regular expression."""
@@ -121,12 +80,3 @@ class Patterns:
             self.regex(rf"(?:{key})(?:(?<=\.)|(?=\.|$))", shown=key) for key in endings if not _PLAIN.fullmatch(key)
         ]
         return lambda module: module.path.endswith(endings) or plain(module) or any(own(module) for own in others)
-
-    def findings(self) -> list[Finding]:
-        by_fault: dict[str, list[str]] = {}
-        for pattern, fault in self._faults.items():
-            by_fault.setdefault(fault, []).append(shortened(pattern, 80))
-        return [
-            Finding("error", f"These patterns of the config {fault}, so their rules were not applied: {listed(own)}.")
-            for fault, own in by_fault.items()
-        ]

@@ -76,11 +76,15 @@ def is_diff(text: str) -> bool:
     return "@@ -" in text and _HUNK.search(text) is not None
 
 
+def plain(text: str) -> str:
+    """Only the characters: for a text whose lines and backslashes mean something."""
+    text = _LINE_ENDS.sub("\n", _ODD_SPACES.sub(" ", _INVISIBLE.sub("", _TERMINAL_CODES.sub("", text))))
+    curly = text.count("“") + text.count("”") > text.count('"')
+    return text.replace("“", '"').replace("”", '"') if curly else text
+
+
 def clean(text: str) -> str:
-    text = _TERMINAL_CODES.sub("", _PageText.of(text) if is_html(text) else _unescaped(text))
-    text = _LINE_ENDS.sub("\n", _ODD_SPACES.sub(" ", _INVISIBLE.sub("", text)))
-    if text.count("“") + text.count("”") > text.count('"'):
-        text = text.replace("“", '"').replace("”", '"')
+    text = plain(_PageText.of(text) if is_html(text) else _unescaped(text))
     text = _without_cell_quotes(text)
     text = (_CHAT_QUOTES_ANYWHERE if text.startswith("> ") and "\n" not in text.strip() else _CHAT_QUOTES).sub("", text)
     if is_diff(text):

@@ -17,6 +17,12 @@ _LEVEL_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold bl
 
 def show(
     source: Source,
+    rules: Annotated[
+        str | None,
+        typer.Option(
+            "--apply", help="A llama.cpp preset, a recipe or a llama-quantize command line, or a file of one."
+        ),
+    ] = None,
     dtype: Dtype = None,
     as_json: AsJson = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the tensors as CSV.")] = False,
@@ -24,7 +30,7 @@ def show(
     """List a model's tensors and sum up where its bits went. Reads only headers, or a text that describes the model."""
     if as_json and as_csv:
         raise InputError("Give --json or --csv, not both.")
-    catalogue = open_source(source, dtype)
+    catalogue = open_source(source, dtype, rules)
     if as_json:
         sys.stdout.write(export.dumps(export.to_json(catalogue)))
     elif as_csv:

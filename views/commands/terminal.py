@@ -70,7 +70,7 @@ def working(message: str) -> Iterator[Callable[[str], None]]:
         yield lambda update: status.update(Text(printable(update)))
 
 
-def open_source(source: str, dtype: str | None = None) -> Catalogue:
-    request = Request(source, dtype=dtype)
+def open_source(source: str, dtype: str | None = None, rules: str | None = None) -> Catalogue:
+    request = Request(source, dtype=dtype, rules=rules)
     with working(f"Reading {request.title}") as update:
         return request.open(lambda done, total: update(f"Reading header {done} of {total}"))

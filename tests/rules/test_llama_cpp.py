@@ -1,0 +1,171 @@
+"""Presets and overrides against `llama-quantize --dry-run`, on full-sized models that are sparse files."""
+
+import math
+import shlex
+import subprocess
+
+import pytest
+
+from inspector import InputError, open_model
+from inspector.opening import Request
+from parsers.gguf.presets import MAINLINE_PRESETS
+from tests.support.files import Stored, floats, gaussian, gguf_bytes, gguf_header, messages
+from tests.support.samples import sample
+
+MODELS = {
+    "dense": {},
+    "tied-grouped": {"kv_heads": 2, "tied": True, "layers": 19},
+    "indivisible": {"width": 576, "hidden": 1536, "tied": True},
+    "eight-experts": {"experts": 8, "kv_heads": 4},
+    "many-experts": {"experts": 16, "hidden": 352},
+    "70b": {"layers": 80, "kv_heads": 4},
+    "falcon": {"family": "falcon"},
+}
+OVERRIDES = [
+    r"--tensor-type 'blk\.[0-3]\.ffn_down=q6_k' --tensor-type ATTN_V=q3_k --tensor-type ffn_down=iq4_xs",
+    r"--tensor-type 'blk.2.attn_v=q8_0' --tensor-type output.weight=q5_k --token-embedding-type q8_0",
+    "--output-tensor-type q4_0 --tensor-type ffn_up=f16",
+    "--leave-output-tensor --tensor-type token_embd=q2_k",
+]
+
+
+class Length:
+    """Stands in for data that is never written."""
+
+    def __init__(self, size):
+        self.size = size
+
+    def __len__(self):
+        return self.size
+
+
+def write(path, *, family="llama", layers=34, width=512, hidden=1024, kv_heads=8, experts=0, tied=False):
+    kv, stack = width // 8 * kv_heads, (experts,) if experts else ()
+    layer = {"attn_norm": (width,), "attn_output": (width, width)}
+    layer |= (
+        {"attn_qkv": (width + 2 * kv, width)}
+        if family == "falcon"
+        else {"attn_q": (width, width), "attn_k": (kv, width), "attn_v": (kv, width)}
+    )
+    for role, shape in {"gate": (hidden, width), "up": (hidden, width), "down": (width, hidden)}.items():
+        layer[f"ffn_{role}{'_exps' * bool(experts)}"] = (*stack, *shape)
+        layer |= {f"ffn_{role}_shexp": shape, "ffn_gate_inp": (experts, width)} if experts > 8 else {}
+    shapes = {"token_embd": (1000, width)} | ({} if tied else {"output": (1000, width)})
+    shapes |= {f"blk.{number}.{role}": shape for number in range(layers) for role, shape in layer.items()}
+    tensors = [
+        Stored(f"{name}.weight", shape, int(len(shape) > 1), Length(math.prod(shape) * (2 if len(shape) > 1 else 4)))
+        for name, shape in shapes.items()
+    ]
+    keys = {"block_count": layers, "context_length": 512, "embedding_length": width, "feed_forward_length": hidden}
+    keys |= {
+        "attention.head_count": 8,
+        "attention.head_count_kv": kv_heads,
+        "expert_count": experts,
+        "expert_used_count": min(experts, 2),
+    }
+    keys |= dict.fromkeys(("attention.layer_norm_rms_epsilon", "attention.layer_norm_epsilon"), 1e-5)
+    header = gguf_header(
+        tensors, {"general.architecture": family} | {f"{family}.{key}": own for key, own in keys.items()}
+    )
+    with path.open("wb") as file:
+        file.write(header)
+        file.truncate(len(header) + -len(header) % 32 + sum(len(own.data) + -len(own.data) % 32 for own in tensors))
+    return path
+
+
+def applied(source, rules):
+    return Request(str(source), rules=str(rules)).open()
+
+
+def types(catalogue):
+    return {tensor.name: (tensor.type, tensor.bytes) for tensor in catalogue.tensors}
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_every_preset_equals_the_dry_run(llama_cpp, tmp_path, opened, model):
+    path, imatrix = write(tmp_path / "model.gguf", **MODELS[model]), tmp_path / "imatrix.gguf"
+    entry = [
+        floats("other.weight.in_sum2", gaussian(1, 8) ** 2),
+        floats("other.weight.counts", gaussian(1, 1) ** 2 + 1),
+    ]
+    imatrix.write_bytes(
+        gguf_bytes(entry, {"imatrix.datasets": ["text"], "imatrix.chunk_count": 1, "imatrix.chunk_size": 8})
+    )
+    cases = [("", preset) for preset in MAINLINE_PRESETS]
+    cases += [(OVERRIDES[number % len(OVERRIDES)], preset) for number, preset in enumerate(MAINLINE_PRESETS)]
+    cases += [(f"--imatrix {imatrix}", preset) for preset in ("Q4_0", "Q5_0", "IQ3_XXS", "IQ4_NL", "IQ4_XS")]
+    differences = {}
+    for options, preset in [*cases, ("--pure --tensor-type ffn=q8_0", "Q4_0")]:
+        command = f"{llama_cpp}/bin/llama-quantize --dry-run {options} {path} {preset}"
+        done = subprocess.run(shlex.split(command), capture_output=True)
+        ours = applied(path, command)
+        if done.returncode:
+            assert "would fail" in messages(ours, "error")[0], command
+        elif differing := types(ours).items() ^ types(opened(done.stderr)).items():
+            differences[options, preset] = sorted(differing, key=str)[:2]
+    assert differences == {}
+
+
+def test_smol_gets_the_types_of_its_real_file_from_gguf_and_from_safetensors(smol, smol_f16, smol_q4_k_m):
+    real, predicted = open_model(smol_q4_k_m), applied(smol_f16, "q4_k_m")
+    assert (types(predicted), predicted.totals.basis) == (types(real), "exact")
+    assert predicted.tensor("blk.0.attn_v").reason.startswith("Set by the mixture of Q4_K_M. Fell back from Q6_K")
+    from_checkpoint = applied(smol, "15")
+    assert {own.gguf_name: (own.type, own.bytes) for own in from_checkpoint.tensors} == types(real)
+    assert from_checkpoint.totals.basis == "estimated"
+
+
+def test_real_texts():
+    gemma = applied(sample("seeds/002*"), "Q4_K_M")
+    assert (gemma.totals.bytes, types(gemma)) == (5_319_465_128, types(open_model(sample("gguf-text/gemma-4*.log"))))
+    assert applied(sample("gguf-text/*.map"), sample("gguf-text/*.recipe")).totals.bytes == 18_445_464_064
+
+
+@pytest.fixture
+def model(tmp_path):
+    return write(tmp_path / "model.gguf", layers=2, width=576)
+
+
+def test_a_recipe_as_people_save_and_paste_it(model, tmp_path):
+    expected = types(applied(model, r"Q8_0 blk\.0\.ffn_(up|down)=q4_0 attn_[qk]{1,2}\.=q5_1"))
+    rules = ["# mine", r"blk\.0\.ffn_(up|down) = Q4_0  # the first layer", r"attn_[qk]{1,2}\.=q5_1"]
+    (tmp_path / "types.txt").write_text("\r\n".join(rules), "utf-16")
+    (tmp_path / "run.sh").write_text(
+        f"#!/bin/sh\n./llama-quantize \\\n --tensor-type-file {tmp_path}/types.txt \\\n in out Q8_0 16 > log"
+    )
+    assert types(applied(model, tmp_path / "run.sh")) == expected
+    assert (
+        types(
+            applied(
+                model, r'C:\bin\llama-quantize.exe --custom-q "blk\.0\.ffn_(up|down)=q4_0,attn_[qk]{1,2}\.=q5_1" a b 7'
+            )
+        )
+        == expected
+    )
+    assert applied(model, tmp_path / "types.txt").tensor("blk.1.ffn_up").type == "F16"
+
+
+def test_idle_and_misfitting_rules_are_findings(model):
+    catalogue = applied(model, "Q8_0\nffn=q4_0\nffn_up=q5_0\nssm=q4_0\nattn_norm=q8_0\nattn_q=q4_k\n(=q4_0")
+    assert "line 7" in messages(catalogue, "error")[0]
+    assert messages(catalogue, "warning")[:4] == [
+        "The rule at line 6 (attn_q=q4_k) asks for blocks that do not fit the rows of 2 tensors.",
+        "These rules are shadowed by earlier ones: line 3 (ffn_up=q5_0).",
+        "These rules match no tensor: line 4 (ssm=q4_0).",
+        "These rules match only tensors that no rule can change: line 5 (attn_norm=q8_0).",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rules", "words"),
+    [
+        ("Q8_0\nffn_up=q4_k_m", r"at line 2 \(ffn_up=q4_k_m\), is a preset, not a tensor type"),
+        ("Q4_K_XL", "Q4_K_XL, at line 1, is not a preset"),
+        ("llama-quantize --prune-layers 1 a.gguf Q8_0", "--prune-layers is not known"),
+        ("llama-quantize --tensor-type 'a=q8_0 a.gguf Q8_0", "never closed"),
+        ("# nothing\n\n#", "no rules"),
+    ],
+)
+def test_a_bad_rule_says_where_it_stands(model, rules, words):
+    with pytest.raises(InputError, match=words):
+        applied(model, rules)
