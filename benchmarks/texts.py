@@ -37,7 +37,7 @@ def fastest(work: Callable[..., object], argument: str) -> float:
 
 
 def first_open(path: Path) -> float:
-    """In a fresh process, so that it includes loading the table of tensor names. The median of three."""
+    """In a fresh process, so that it includes loading the parsers and the table of names. The median of three."""
     command = [sys.executable, "-c", FIRST_OPEN, str(path)]
     return sorted(float(subprocess.check_output(command)) for _ in range(3))[1]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from inspector import findings
-from parsers import rules, weights
+from parsers import weights
 from parsers.access import pasted
 from parsers.access.opener import Progress
 from parsers.access.policy import OWNER, Policy
@@ -47,6 +47,8 @@ class Request:
             else:
                 catalogue = resolver.text(self.source) if self.pasted else resolver.source(self.source)
             if self.rules is not None:
+                from parsers import rules
+
                 catalogue = rules.apply(catalogue, self.rules, self.policy)
             catalogue.findings = findings.review(catalogue)
         return catalogue

@@ -9,13 +9,14 @@ from pathlib import PurePosixPath
 
 from parsers.access.opener import Opener, OpenFile
 from parsers.errors import Choice, InputError, SeveralModelsError
-from parsers.formats import TextFormat, format_of, text_formats_of
+from parsers.formats import format_of
 from parsers.hf.quantization import SIDE_FILES
 from parsers.manifests import mlc
 from parsers.safetensors import index
 from parsers.shards import ShardSet
 from parsers.text import cleanup
 from parsers.text.document import Document
+from parsers.text_formats import TextFormat, text_formats_of
 from parsers.wording import listed
 
 _WEIGHTS_ENDINGS = (".gguf", ".safetensors", ".sft")

@@ -1,53 +1,26 @@
-"""The formats that we read. To add one, write its module and list it here."""
+"""Tells a file's format by its first bytes. A reader is imported when it is needed, so that the others cost no time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from importlib import import_module
 from typing import NamedTuple
 
-from parsers import layer_log, sampling_plan
+from parsers import unreadable
 from parsers.access.opener import Opener, OpenFile
 from parsers.catalogue import Catalogue
-from parsers.gguf import reader as gguf
-from parsers.gguf.text import json_dump, load_log, markdown_dump, plain_dump, quantize_log, tensor_map
-from parsers.hf import reader as config
-from parsers.manifests import mlc, offset_map, ollama, tfjs
-from parsers.safetensors import index
-from parsers.safetensors import reader as safetensors
+from parsers.gguf import header as gguf
+from parsers.safetensors import header as safetensors
+from parsers.text import cleanup
 from parsers.text.document import Document
 
 
 class Format(NamedTuple):
-    matches: Callable[[bytes], bool]  # given the first bytes of a file
-    read: Callable[[OpenFile, Opener], Catalogue]
-
-
-class TextFormat(NamedTuple):
-    title: str  # completes "Looked for …"
-    matches: Callable[[Document], bool]
-    read: Callable[[Document], Catalogue]
-    has_weights: bool = False  # it may lead to them, and so stands for the folder that it lies in
+    matches: Callable[[bytes], bool]
+    reader: str  # a module with `read(file, opener)`
 
 
 FORMATS = (
-    Format(gguf.matches, gguf.read),
-    Format(safetensors.matches, safetensors.read),
-)
-
-# The first that gives tensors wins. A quantize log holds a load log, and any log may quote a config.
-TEXT_FORMATS = (
-    TextFormat("a llama-quantize log", quantize_log.matches, quantize_log.read),
-    TextFormat("a gguf-dump", markdown_dump.matches, markdown_dump.read),
-    TextFormat("a gguf-dump", plain_dump.matches, plain_dump.read),
-    TextFormat("a tensor map", tensor_map.matches, tensor_map.read),
-    TextFormat("a DuQuant or GPTQ layer log", layer_log.matches, layer_log.read),
-    TextFormat("a llama.cpp load log", load_log.matches, load_log.read),
-    TextFormat("a block-sampling plan", sampling_plan.matches, sampling_plan.read),
-    TextFormat("a gguf-dump", json_dump.matches, json_dump.read),
-    TextFormat("a safetensors index", index.matches, safetensors.read_index, has_weights=True),
-    TextFormat("an MLC manifest", mlc.matches, mlc.read, has_weights=True),
-    TextFormat("a TensorFlow.js manifest", tfjs.matches, tfjs.read, has_weights=True),
-    TextFormat("an Ollama manifest", ollama.matches, ollama.read, has_weights=True),
-    TextFormat("a manifest of offsets and shapes", offset_map.matches, offset_map.read, has_weights=True),
-    TextFormat("a model's config", config.matches, config.read),
+    Format(gguf.matches, "parsers.gguf.reader"),
+    Format(safetensors.matches, "parsers.safetensors.reader"),
 )
 
 
@@ -55,5 +28,11 @@ def format_of(file: OpenFile) -> Format | None:
     return next((candidate for candidate in FORMATS if candidate.matches(file.head)), None)
 
 
-def text_formats_of(document: Document) -> Iterator[TextFormat]:
-    return (candidate for candidate in TEXT_FORMATS if candidate.matches(document))
+def read(file: OpenFile, opener: Opener, dtype: str | None) -> Catalogue:
+    if binary := format_of(file):
+        return import_module(binary.reader).read(file, opener)
+    if not file.head or not cleanup.is_text(file.head):
+        raise unreadable.explain(file)
+    from parsers import text_formats
+
+    return text_formats.read(Document(file, opener, dtype))

@@ -4,19 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from parsers import dtypes, examples, limits, unreadable
+from parsers import dtypes, examples, formats, limits
 from parsers.access import pasted
 from parsers.access.local import LooseFiles
 from parsers.access.locate import locate, tidy
-from parsers.access.opener import Opener, OpenFile, Progress
+from parsers.access.opener import Opener, Progress
 from parsers.access.policy import Policy
 from parsers.access.sources import Folder
 from parsers.catalogue import Catalogue, Finding
-from parsers.discovery import only_model
 from parsers.errors import InputError
-from parsers.formats import TEXT_FORMATS, format_of, text_formats_of
-from parsers.text import cleanup
-from parsers.text.document import Document
 
 
 @dataclass(frozen=True)
@@ -48,7 +44,11 @@ class Resolver:
     def _read(self, folder: Folder, name: str | None, source: str) -> Catalogue:
         dtype = None if self.dtype is None else dtypes.chosen(self.dtype)
         opener = Opener(folder, self.policy, self.progress)
-        catalogue = _parse(opener.open(name or only_model(opener, source)), opener, dtype)
+        if not name:
+            from parsers.discovery import only_model  # it loads every format
+
+            name = only_model(opener, source)
+        catalogue = formats.read(opener.open(name), opener, dtype)
         if len(catalogue.tensors) > limits.TENSORS:
             raise InputError(f"{source} lists {len(catalogue.tensors):,} tensors; the limit is {limits.TENSORS:,}.")
         if dtype and not catalogue.takes_dtype:
@@ -57,19 +57,3 @@ class Resolver:
         if catalogue.locator is None and any(tensor.storage for tensor in catalogue.tensors):
             catalogue.locator = opener.locator()
         return catalogue
-
-
-def _parse(file: OpenFile, opener: Opener, dtype: str | None) -> Catalogue:
-    if binary := format_of(file):
-        return binary.read(file, opener)
-    if not file.head or not cleanup.is_text(file.head):
-        raise unreadable.explain(file)
-    document = Document(file, opener, dtype)
-    summaries = []
-    for found in text_formats_of(document):
-        if (catalogue := found.read(document)).tensors:
-            return catalogue
-        summaries.append(catalogue)
-    if summaries:
-        return summaries[0]
-    raise unreadable.explain_text(document, list(dict.fromkeys(candidate.title for candidate in TEXT_FORMATS)))

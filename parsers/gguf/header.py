@@ -52,9 +52,13 @@ class Header:
     stops_short: str | None = None  # how it does
 
 
+def matches(head: bytes) -> bool:
+    return head.startswith(MAGIC)
+
+
 def read_header(file: OpenFile) -> Header:
     """Everything up to the tensor data, or as much of it as a cut-off file has."""
-    if not file.head.startswith(MAGIC):
+    if not matches(file.head):
         raise unreadable.explain(file, "GGUF")
     walk = _Walk(file)
     try:

@@ -6,15 +6,11 @@ from parsers import integrity
 from parsers.access.opener import Opener, OpenFile
 from parsers.catalogue import Catalogue, Finding
 from parsers.errors import InputError
-from parsers.gguf.header import MAGIC, Header, read_header
+from parsers.gguf.header import Header, read_header
 from parsers.gguf.model import describe
 from parsers.gguf.sizing import sized_tensors
 from parsers.metadata import count_at
 from parsers.shards import ShardSet, unread_shards
-
-
-def matches(head: bytes) -> bool:
-    return head.startswith(MAGIC)
 
 
 def read(file: OpenFile, opener: Opener) -> Catalogue:

@@ -13,13 +13,11 @@ from parsers.hf import config as hf
 from parsers.hf.reader import of_config
 from parsers.naming.places import assign_places
 from parsers.safetensors import index
-from parsers.safetensors.header import Header, matches, read_header
+from parsers.safetensors.header import Header, read_header
 from parsers.safetensors.model import describe
 from parsers.shards import ShardSet, unread_shards
 from parsers.text.document import Document
 from parsers.wording import listed
-
-__all__ = ["matches", "read", "read_index"]
 
 _ANONYMOUS = ("model", "diffusion_pytorch_model", "adapter_model", "consolidated")
 
