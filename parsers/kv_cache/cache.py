@@ -1,0 +1,53 @@
+"""A model's cache, layer by layer, and its size at some context."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from parsers.catalogue import Basis
+from parsers.gguf.types import BY_NAME
+
+CACHE_TYPES = ("f16", "f32", "bf16", "q8_0", "q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl")
+
+_CELL_PADDING = 256
+_MICRO_BATCH = 512  # llama.cpp's default; a window's cache has room for one besides the window
+_STATE_BYTES = 4  # a recurrent state is F32, whatever the cache type
+
+
+class UnknownCacheError(Exception):
+    """The message completes "The cache is unknown: …"."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Layer:
+    """For each token that it keeps, a layer stores a key and a value per head. It may have a state as well."""
+
+    heads: int = 0
+    key: int = 0
+    value: int = 0  # 0 for a latent cache, whose one vector serves as both
+    window: int | None = None
+    state: int = 0  # elements
+
+    def cells(self, context: int) -> int:
+        tokens = context if self.window is None else min(context, self.window + _MICRO_BATCH)
+        return tokens + -tokens % _CELL_PADDING
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Cache:
+    layers: tuple[Layer, ...]
+    basis: Basis
+    notes: tuple[str, ...]
+    trained_context: int | None = None
+
+    def bytes(self, context: int, cache_type: str) -> int:
+        """Raises `UnknownCacheError` if the model cannot use that type."""
+        kind, total = BY_NAME[cache_type.upper()], 0
+        for layer, count in Counter(self.layers).items():
+            if misfit := next((size for size in (layer.key, layer.value) if size % kind.block), None):
+                raise UnknownCacheError(
+                    f"{cache_type} cannot be used, since its blocks of {kind.block} do not divide the head size "
+                    f"of {misfit:,}"
+                )
+            cell = layer.heads * (layer.key + layer.value) // kind.block * kind.block_bytes
+            total += count * (layer.cells(context) * cell + layer.state * _STATE_BYTES)
+        return total
