@@ -28,6 +28,7 @@ benchmarks: .venv/app-installed
 	$(BIN)/python benchmarks/header.py
 	$(BIN)/python benchmarks/texts.py
 	$(BIN)/python benchmarks/experts.py
+	$(BIN)/python benchmarks/compare.py
 	$(BIN)/python benchmarks/matmul.py
 
 .venv/app-installed: pyproject.toml requirements.txt constraints.txt

@@ -9,6 +9,8 @@ The names in `__all__` are the whole public interface; docs/python.md describes 
 package are private.
 """
 
+from inspector.comparing.api import compare
+from inspector.comparing.comparison import Comparison
 from inspector.export import to_json
 from inspector.lab import LabReport, quantize
 from inspector.opening import open_model, read_weights
@@ -17,10 +19,12 @@ from parsers.errors import InputError, SeveralModelsError
 
 __all__ = [
     "Catalogue",
+    "Comparison",
     "InputError",
     "LabReport",
     "SeveralModelsError",
     "Tensor",
+    "compare",
     "open_model",
     "quantize",
     "read_weights",

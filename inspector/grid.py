@@ -38,6 +38,10 @@ class Tower:
     depth: list[Totals]  # one for each column
     totals: Totals
 
+    def layers_of(self, cell: Cell) -> str:
+        span = self.columns[cell.column]
+        return str(span.start) if len(span) == 1 else f"{span.start}–{span[-1]}"
+
     def cells_of(self, tensor: Tensor | None) -> list[Cell]:
         if tensor is None or tensor.tower != self.name:
             return []
@@ -57,17 +61,21 @@ class Grid:
 
 
 def build(catalogue: Catalogue) -> Grid:
-    towers = grouped((tensor for tensor in catalogue.tensors if tensor.layer is not None), lambda tensor: tensor.tower)
+    """A partial model keeps the columns of its missing layers, so that the hole shows."""
+    return of(catalogue.tensors, 0 if catalogue.complete else min(catalogue.architecture.layers or 0, _MOST_COLUMNS))
+
+
+def of(tensors: list[Tensor], expected: int = 0) -> Grid:
+    """The main tower has at least the `expected` layers."""
+    towers = grouped((tensor for tensor in tensors if tensor.layer is not None), lambda tensor: tensor.tower)
     drawn = sorted(towers, key=lambda name: -_weight(towers[name]))[:_MOST_TOWERS]
-    # A partial model keeps the columns of its missing layers, so that the hole shows.
-    expected = 0 if catalogue.complete else min(catalogue.architecture.layers or 0, _MOST_COLUMNS)
     return Grid(
         towers=[
             _tower(name, towers[name], expected if name == MAIN_TOWER else 0)
             for name in sorted(towers, key=lambda name: (name != MAIN_TOWER, name != "encoder"))
             if name in drawn
         ],
-        outside=sorted((own for own in catalogue.tensors if own.layer is None), key=lambda own: -_weight([own])),
+        outside=sorted((own for own in tensors if own.layer is None), key=lambda own: -_weight([own])),
         undrawn_towers=[name for name in towers if name not in drawn],
     )
 

@@ -54,10 +54,22 @@ def check_original(catalogue: Catalogue, tensor: Tensor, original: Catalogue) ->
     originals.counterpart(Rows.of(catalogue, tensor, expert), expert, original)
 
 
+def base_with_weights(catalogue: Catalogue, tensor: Tensor) -> Catalogue | None:
+    """The float model that rules were applied to, if it can lend this tensor its weights."""
+    if catalogue.base is None or not tensor.is_matrix:
+        return None
+    try:
+        check_original(catalogue, tensor, catalogue.base)
+    except InputError:
+        return None
+    return catalogue.base
+
+
 def load(catalogue: Catalogue, tensor: Tensor, expert: int | None, original: Catalogue | None) -> Matrix:
     if reason := obstacle(catalogue, tensor, has_original=original is not None):
         raise InputError(reason)
     expert, notes = _choose_expert(tensor, expert)
+    original = original or base_with_weights(catalogue, tensor)
     own = Rows.of(catalogue, tensor, expert)
     sources = [own] if original is None else originals.counterpart(own, expert, original)
     height = min(len(own.rows), sum(len(source.rows) for source in sources))
@@ -76,7 +88,7 @@ def load(catalogue: Catalogue, tensor: Tensor, expert: int | None, original: Cat
         values = generator.standard_normal((count, own.columns), np.float32) * _STAND_IN_DEVIATION
         notes.append(STAND_IN)
         return Matrix(values, "stand-in", expert, tuple(notes))
-    values = read_strips(sources, strips, undo_converter=original is not None)
+    values = read_strips(sources, strips)
     if not values.any():
         notes.append("This matrix is all zeros, so it has no relative error.")
     if original is not None:

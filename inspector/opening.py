@@ -4,7 +4,7 @@ import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -39,17 +39,28 @@ class Request:
     def title(self) -> str:
         return self.address or listed([Path(file).name for file in self.files]) or pasted.NAME.lower()
 
+    @property
+    def without_rules(self) -> "Request":
+        return replace(self, rules=None)
+
     def open(self, progress: Progress | None = None) -> Catalogue:
+        if self.rules is not None:
+            return self.applied_to(self.without_rules.open(progress))
         resolver = Resolver(self.policy, self.dtype, progress)
         with _collector_paused():
             if self.files:
                 catalogue = resolver.files(self.files, self.source or None)
             else:
                 catalogue = resolver.text(self.source) if self.pasted else resolver.source(self.source)
-            if self.rules is not None:
-                from parsers import rules
+            catalogue.findings = findings.review(catalogue)
+        return catalogue
 
-                catalogue = rules.apply(catalogue, self.rules, self.policy)
+    def applied_to(self, base: Catalogue) -> Catalogue:
+        """Its rules, on the catalogue that it opens without them."""
+        from parsers import rules
+
+        with _collector_paused():
+            catalogue = rules.apply(base, self.rules or "", self.policy)
             catalogue.findings = findings.review(catalogue)
         return catalogue
 
@@ -66,13 +77,14 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def open_model(source: str | os.PathLike[str], *, dtype: str | None = None) -> Catalogue:
+def open_model(source: str | os.PathLike[str], *, dtype: str | None = None, rules: str | None = None) -> Catalogue:
     """Reads a file, a folder, `hf:org/repo[@revision][/path]`, a URL, or a text given as it is. Reads no weights.
 
-    `dtype` is for tensors whose type the source does not state. Raises `SeveralModelsError` if there is a choice of
-    models, and `InputError` if nothing is usable.
+    `dtype` is for tensors whose type the source does not state. With `rules` (a preset, a recipe, a command line, a
+    quantization config, or the file of one), the result is what they would make of the model. Raises
+    `SeveralModelsError` if there is a choice of models, and `InputError` if nothing is usable.
     """
-    return Request(os.fspath(source), dtype=dtype).open()
+    return Request(os.fspath(source), dtype=dtype, rules=rules).open()
 
 
 def read_weights(

@@ -1,14 +1,19 @@
 """Finds a quantized tensor's weights in the float model that it was made from, and checks that it was."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from inspector.rows import Rows, read_strips
 from parsers.catalogue import Catalogue, Tensor
+from parsers.conversion import Conversion
 from parsers.errors import InputError
 from quantkernels.accuracy import relative_error
+
+
+def usual_loss(tensor: Tensor) -> float:
+    """An error that its type stays below. b-bit types lose between one and two times 2⁻ᵇ."""
+    return min(0.95, max(0.02, 2.5 * 2 ** -(tensor.bits or 1)))
 
 
 def counterpart(own: Rows, expert: int | None, original: Catalogue) -> list[Rows]:
@@ -18,7 +23,7 @@ def counterpart(own: Rows, expert: int | None, original: Catalogue) -> list[Rows
     roles = [tensor.role] if tensor.role in offered else [place.role for place in tensor.places()]
     if not all(role in offered for role in roles):
         raise InputError(f"{original.name} has no tensor in the place of {tensor.name}. Is it the same model?")
-    sources = [offered[role] for role in roles]
+    sources = [offered[role].unconverted() for role in roles]
     height, first = sum(len(source.rows) for source in sources), sources[0]
     same_height = height == len(own.rows) or (height and tensor.is_embedding_or_head)  # converters trim vocabularies
     if not same_height or any(source.columns != own.columns for source in sources):
@@ -26,7 +31,7 @@ def counterpart(own: Rows, expert: int | None, original: Catalogue) -> list[Rows
             f"{first.tensor.name} of {original.name} is {height} × {first.columns}, but {tensor.name} is "
             f"{len(own.rows)} × {own.columns}. Is it the same model?"
         )
-    for _, theirs, _ in sources:
+    for theirs in (source.tensor for source in sources):
         if not original.holds_weights(theirs):
             raise InputError(f"{original.name} only describes a model. It holds no weights for {theirs.name}.")
         if theirs.is_quantized:
@@ -51,21 +56,26 @@ def _offered(original: Catalogue, tensor: Tensor, expert: int | None) -> dict[st
 def distance(values: np.ndarray, own: Rows, strips: Sequence[range]) -> float | None:
     """The stored tensor's error against the original's `values`.
 
-    No list of the architectures whose Q and K get reordered stays complete, so those are tried both ways.
+    No list of the architectures whose Q and K get reordered stays complete, so a poor fit is tried both ways.
     """
-    readings, tensor = [own], own.tensor
-    if tensor.storage and (heads := own.catalogue.architecture.rotary_heads(tensor)):
-        other = replace(tensor.storage, interleaved_heads=None if tensor.storage.interleaved_heads else heads)
-        readings.append(own._replace(tensor=replace(tensor, storage=other)))
-    errors = (relative_error(values, read_strips([rows], strips, undo_converter=True)) for rows in readings)
-    return min((error for error in errors if error is not None), default=None)
+    own = own.unconverted()
+    error = relative_error(values, read_strips([own], strips))
+    if (
+        error is None
+        or error < usual_loss(own.tensor)
+        or not (swap := own.catalogue.architecture.rotary_swap(own.tensor))
+    ):
+        return error
+    other = relative_error(
+        values, read_strips([own._replace(undo=Conversion(None if own.undo.swap else swap))], strips)
+    )
+    return error if other is None else min(error, other)
 
 
 def notes(tensor: Tensor, source: Rows, error: float | None) -> list[str]:
     said = [f"The weights are {source.tensor.name} of {source.catalogue.name}, in {source.tensor.type}."]
     if error is not None:
         said.append(f"The stored {tensor.type} tensor is {error:.2%} away from them.")
-        # b-bit types lose between one and two times 2⁻ᵇ.
-        if tensor.bits and error > min(0.95, max(0.02, 2.5 * 2**-tensor.bits)):
+        if tensor.bits and error > usual_loss(tensor):
             said.append(f"That is more than {tensor.type} loses, so this is probably not the model that was quantized.")
     return said

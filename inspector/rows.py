@@ -7,6 +7,7 @@ import numpy as np
 
 from parsers import weights
 from parsers.catalogue import Catalogue, Tensor
+from parsers.conversion import UNCHANGED, Conversion
 from parsers.errors import InputError
 
 
@@ -14,6 +15,7 @@ class Rows(NamedTuple):
     catalogue: Catalogue
     tensor: Tensor
     rows: range
+    undo: Conversion = UNCHANGED
 
     @classmethod
     def of(cls, catalogue: Catalogue, tensor: Tensor, expert: int | None) -> "Rows":
@@ -25,15 +27,20 @@ class Rows(NamedTuple):
     def columns(self) -> int:
         return self.tensor.shape[-1] if self.tensor.shape else 0
 
+    def unconverted(self) -> "Rows":
+        """In the order of the original checkpoint."""
+        return self._replace(undo=Conversion(self.tensor.storage.conversion.swap)) if self.tensor.storage else self
 
-def read_strips(sources: Sequence[Rows], strips: Sequence[range], *, undo_converter: bool) -> np.ndarray:
+
+def read_strips(sources: Sequence[Rows], strips: Sequence[range]) -> np.ndarray:
     """Strips of the matrix that `sources` make when laid one below the other. Refuses values that are not finite."""
     pieces = []
     for strip in strips:
         top = 0
-        for catalogue, tensor, rows in sources:
+        for source in sources:
+            catalogue, tensor, rows, undo = source
             if wanted := rows[max(strip.start - top, 0) : max(strip.stop - top, 0)]:
-                piece = weights.read(catalogue, tensor, slice(wanted.start, wanted.stop), undo_converter=undo_converter)
+                piece = weights.pick(catalogue, tensor, np.array(wanted), np.arange(source.columns), undo)
                 _check_finite(piece, tensor, wanted.start)
                 pieces.append(piece)
             top += len(rows)

@@ -19,6 +19,7 @@ _NUMBER = re.compile(r"_[0-9]+$")
 _COMPONENT = re.compile(r"(?:(?:model|transformer)[./])*([^./]*)")
 
 Key = TypeVar("Key", bound=Hashable)
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -61,22 +62,22 @@ def amount(tensor: Tensor, measure: Measure) -> int:
     return 1 if measure == "tensors" else getattr(tensor, measure) or 0
 
 
-def grouped(tensors: Iterable[Tensor], key: Callable[[Tensor], Key]) -> dict[Key, list[Tensor]]:
-    groups: dict[Key, list[Tensor]] = defaultdict(list)
-    for tensor in tensors:
-        groups[key(tensor)].append(tensor)
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups: dict[Key, list[Item]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
     return dict(groups)
 
 
 def folded_role(tensor: Tensor) -> str:
     """The role, except that vectors, which are many and tiny, share three."""
     sounds_like_one = tensor.shape is None and (_NORM.search(tensor.role) or tensor.role.endswith("bias"))
-    if not (tensor.is_vector or sounds_like_one or tensor.role.endswith("_proj_bias")):  # the last, of stacked experts
+    if not (tensor.is_vector or sounds_like_one or tensor.role.endswith("_exps.bias")):
         return tensor.role
     return NORMS if _NORM.search(tensor.role) else BIASES if "bias" in tensor.role else VECTORS
 
 
-def _role_label(tensor: Tensor) -> str:
+def role_label(tensor: Tensor) -> str:
     role = folded_role(tensor)
     return role if tensor.tower == MAIN_TOWER or tensor.is_vector else f"{tensor.tower} · {role}"
 
@@ -92,7 +93,7 @@ def by_type(catalogue: Catalogue, most: int = _MOST_SHARES) -> list[Share]:
 
 
 def by_role(catalogue: Catalogue, most: int = _MOST_SHARES) -> list[Share]:
-    return _largest(catalogue, _role_label, most)
+    return _largest(catalogue, role_label, most)
 
 
 def by_component(catalogue: Catalogue) -> list[Share]:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
+from parsers.conversion import UNCHANGED, Conversion, Swap
 from parsers.errors import InputError
 from parsers.wording import listed
 
@@ -77,7 +78,7 @@ class Storage:
     quantized: bool = False
     big_endian: bool = False
     transposed: bool = False  # the last two axes are stored swapped, so a column is contiguous
-    interleaved_heads: int | None = None  # a converter paired up the rotary halves of this many heads
+    conversion: Conversion = UNCHANGED
     caveat: str | None = None  # why the stored values are not the weights themselves
     recipe: Any = None  # what its codec needs besides; picklable
 
@@ -148,6 +149,11 @@ class Tensor:
     def is_vector(self) -> bool:
         """Whether at most one axis is longer than 1."""
         return self.shape is not None and len(self.shape) - self.shape.count(1) < 2
+
+    @property
+    def is_bias(self) -> bool:
+        """Its last axis runs along the outputs. That of stacked experts has a row for each."""
+        return self.role.endswith(".bias")
 
     @property
     def is_matrix(self) -> bool:
@@ -251,11 +257,12 @@ class Architecture:
     window: PerLayer = None
     tied_head: bool | None = None
 
-    def rotary_heads(self, tensor: Tensor) -> int | None:
-        """For a Q or K projection, how many heads of two rotary halves its rows make."""
+    def rotary_swap(self, tensor: Tensor) -> Swap | None:
+        """For a Q or K projection, the reordering that would put each rotary pair of rows side by side."""
         count = {"attn_q": self.heads, "attn_k": self.kv_heads}.get(tensor.role.removesuffix(".bias"))
         heads = at_layer(count, tensor.layer) if tensor.tower == MAIN_TOWER else None
-        return heads if heads and tensor.shape and tensor.shape[0] % (2 * heads) == 0 else None
+        rows = tensor.shape[0] if tensor.shape else 0
+        return Swap.rotary(rows // heads) if heads and rows and rows % (2 * heads) == 0 else None
 
 
 def at_layer(value: PerLayer, layer: int | None) -> int | None:
@@ -283,6 +290,8 @@ class Catalogue:
     summary: Summary | None = None
     rules: list[RuleLine] = field(default_factory=list)  # the first that matches a module decides
     takes_dtype: bool = False  # the source leaves some types open, for the user to choose
+    base: Catalogue | None = None  # what rules were applied to, if they made this one
+    rule_faults: tuple[Finding, ...] = ()  # those of its findings that are the rules' fault
 
     def __repr__(self) -> str:
         return f"<Catalogue {self.name!r}: {len(self.tensors)} tensors>"
@@ -305,6 +314,13 @@ class Catalogue:
     @cached_property
     def by_name(self) -> dict[str, Tensor]:
         return {tensor.name: tensor for tensor in self.tensors}
+
+    def requantized(self, *, findings: list[Finding], **changes: Any) -> Catalogue:
+        """The catalogue that rules make of this one. It has no weights, and of the findings keeps the errors."""
+        faults = tuple(finding for finding in findings if finding.level != "info")
+        findings = [*(finding for finding in self.findings if finding.level == "error"), *findings]
+        changes = {"preset": None, "rules": [], "rule_faults": faults, **changes}
+        return replace(self, findings=findings, locator=None, summary=None, takes_dtype=False, base=self, **changes)
 
     def holds_weights(self, tensor: Tensor) -> bool:
         """False if the source only describes the tensor."""

@@ -10,6 +10,8 @@ from typing import Any
 from parsers import limits
 from parsers.catalogue import PerLayer, Shape
 
+UNLISTED_ARRAY = "[an array; --json-array would list it]"
+
 _MOST_FLATTENED = 32
 _DIGITS = re.compile(r" *[0-9]{1,18} *")
 

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from parsers.catalogue import Catalogue, Tensor
+from parsers.conversion import UNCHANGED, Conversion
 from parsers.decoding.stored import Decoder, Stored, plain
 from parsers.errors import InputError
 from parsers.gguf import decode as ggml
@@ -22,42 +24,52 @@ CODECS: dict[str, Callable[[Tensor], Decoder]] = {
     "tfjs": manifests.tfjs,
 }
 
-_VALUES_PER_FETCH = 1 << 23
+_VALUES_PER_FETCH = 1 << 21
+_VALUES_WORTH_SKIPPING = 1 << 16
 _EVERYTHING = slice(None)
 
 
-def read(
-    catalogue: Catalogue,
-    tensor: Tensor,
-    rows: slice = _EVERYTHING,
-    columns: slice = _EVERYTHING,
-    *,
-    undo_converter: bool = False,
+def read(catalogue: Catalogue, tensor: Tensor, rows: slice = _EVERYTHING, columns: slice = _EVERYTHING) -> np.ndarray:
+    """Float32 values in logical orientation and the file's order, with all axes but the last flattened into rows."""
+    height, width = matrix_shape(tensor)
+    return pick(catalogue, tensor, _numbers(range(height)[rows]), _numbers(range(width)[columns]))
+
+
+def pick(
+    catalogue: Catalogue, tensor: Tensor, rows: np.ndarray, columns: np.ndarray, undo: Conversion = UNCHANGED
 ) -> np.ndarray:
-    """Float32 values in logical orientation, with all axes but the last flattened into rows.
-
-    `undo_converter` restores the row order of the original checkpoint, so that two formats can be compared.
-    """
-    stored = _StoredMatrix(catalogue, tensor)
-    shape = tensor.shape or (1,)
-    wanted_rows, wanted_columns = range(math.prod(shape[:-1]))[rows], range(shape[-1])[columns]
-    if not wanted_rows or not wanted_columns:
-        return np.empty((len(wanted_rows), len(wanted_columns)), np.float32)
-    row_numbers, column_numbers = _numbers(wanted_rows), _numbers(wanted_columns)
-    if undo_converter and (heads := stored.storage.interleaved_heads):
-        if len(shape) == 1:
-            column_numbers = _interleaved(column_numbers, shape[0] // heads)
-        else:
-            row_numbers = _interleaved(row_numbers, shape[0] // heads)
+    """As `read`, but by the numbers of rows and columns, which count as they did before the conversion to `undo`."""
+    tensor = restored(tensor, undo)
+    stored, shape = _StoredMatrix(catalogue, tensor), tensor.shape or (1,)
+    if not len(rows) or not len(columns):
+        return np.empty((len(rows), len(columns)), np.float32)
+    if undo.swap and (undo.swap.of_inputs or len(shape) == 1):
+        columns = undo.swap.stored(columns)
+    elif undo.swap:
+        rows = undo.swap.stored(rows)
     if not stored.storage.transposed:
-        return stored.gather(row_numbers, column_numbers)
+        return undo.original(stored.gather(rows, columns))
 
-    values = np.empty((len(row_numbers), len(column_numbers)), np.float32)
-    matrices, inside = np.divmod(row_numbers, shape[-2])
+    values = np.empty((len(rows), len(columns)), np.float32)
+    matrices, inside = np.divmod(rows, shape[-2])
     for matrix in np.unique(matrices):
         own = matrices == matrix
-        values[own] = stored.gather(matrix * shape[-1] + column_numbers, inside[own]).T
-    return values
+        values[own] = stored.gather(matrix * shape[-1] + columns, inside[own]).T
+    return undo.original(values)
+
+
+def restored(tensor: Tensor, undo: Conversion) -> Tensor:
+    """With the shape that it had before the conversion."""
+    if not (undo.transposed_heads and tensor.storage):
+        return tensor
+    height, width = matrix_shape(tensor)
+    shape = (undo.transposed_heads, width, height // undo.transposed_heads)
+    return replace(tensor, shape=shape, storage=replace(tensor.storage, transposed=True))
+
+
+def matrix_shape(tensor: Tensor) -> tuple[int, int]:
+    shape = tensor.shape or (1,)
+    return math.prod(shape[:-1]), shape[-1]
 
 
 def check_readable(catalogue: Catalogue, tensor: Tensor) -> None:
@@ -67,12 +79,6 @@ def check_readable(catalogue: Catalogue, tensor: Tensor) -> None:
 
 def _numbers(span: range) -> np.ndarray:
     return np.arange(span.start, span.stop, span.step)
-
-
-def _interleaved(rows: np.ndarray, head_size: int) -> np.ndarray:
-    """Where the converter put each row: a head's row j goes to 2j, and row j + head_size/2 to 2j + 1."""
-    half, pair = np.divmod(rows % head_size, head_size // 2)
-    return rows - rows % head_size + 2 * pair + half
 
 
 class _StoredMatrix:
@@ -95,10 +101,13 @@ class _StoredMatrix:
         ascending = rows[order]
         whole_rows = np.array_equal(columns, np.arange(self._width))
         step = max(1, _VALUES_PER_FETCH // self._width)
+        gaps = np.diff(ascending) > max(2, _VALUES_WORTH_SKIPPING // self._width)
+        ends = np.append(np.flatnonzero(gaps) + 1, len(rows))
         done = 0
         while done < len(rows):
             first = int(ascending[done])
-            batch = slice(done, int(np.searchsorted(ascending, first + step)))
+            strip_end = ends[np.searchsorted(ends, done, side="right")]
+            batch = slice(done, int(min(strip_end, np.searchsorted(ascending, first + step))))
             with np.errstate(all="ignore"):  # a broken scale is the caller's to report
                 fetched = self._decode(self._stored, first, int(ascending[batch][-1]) + 1)[ascending[batch] - first]
             values[order[batch]] = fetched if whole_rows else fetched[:, columns]

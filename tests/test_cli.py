@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+import inspector
 from quantkernels import machine
 from tests.support.files import Stored, floats, gaussian, gguf_bytes, safetensors_bytes
 from tests.support.processes import QUANTSCOPE, environment
@@ -83,8 +84,8 @@ def test_unusable_input_is_one_message_and_status_2(run, tmp_path):
         assert run(*arguments, tmp_path / "m.gguf") == (2, "", message)
 
 
-def test_several_models_are_listed(run, tiny_gguf):
-    status, out, err = run("show", tiny_gguf.parent)
+def test_several_models_are_listed_where_one_is_needed(run, tiny_gguf):
+    status, out, err = run("show", tiny_gguf.parent, "--apply", "Q8_0")
     assert (status, out) == (2, "")
     assert f"  {tiny_gguf}  (" in err
 
@@ -162,3 +163,35 @@ def test_show_applies_rules(run, tiny):
     assert (down["type"], down["source_type"]) == ("Q4_K", "BF16")
     assert down["reason"] == "Set by the rule at line 1 (ffn_down=q4_k)."
     assert run("show", tiny, "--apply", "Q9")[0] == 2
+
+
+def test_a_folder_of_models_is_one_table(run, tiny, tiny_gguf, tmp_path):
+    (tmp_path / "good.gguf").symlink_to(tiny_gguf)
+    (tmp_path / "floats").symlink_to(tiny)
+    (tmp_path / "bad.gguf").write_bytes(b"<html>")
+    status, out, _ = run("show", tmp_path, "--json")
+    bad, good, floats = json.loads(out)["models"]
+    assert (status, bad["totals"], good["preset"], floats["totals"]["bpw"]) == (0, None, "Q4_K_M", 16)
+    assert bad["fault"] and sum(own["bytes"] for own in good["types"]) == good["totals"]["bytes"]
+    assert "BF16 100%" in run("show", tmp_path)[1]
+    assert len(run("show", tmp_path, "--csv")[1].splitlines()) == 4
+
+
+def test_compare_has_the_promised_keys_and_equals_python(run, tiny, tiny_gguf):
+    status, out, _ = run("compare", tiny, tiny_gguf, "--weights", "--json")
+    result = json.loads(out)
+    assert (status, result["only_a"], result["only_b"], len(result["pairs"])) == (0, [], [], 38)
+    assert {"tensors", "parameters", "bytes", "bpw", "basis"} <= result["a"].keys() & result["b"].keys()
+    assert all({"a", "b", "bpw_a", "bpw_b", "error"} <= pair.keys() for pair in result["pairs"])
+    assert result == inspector.to_json(inspector.compare(*map(inspector.open_model, (tiny, tiny_gguf)), weights=True))
+    assert result["values"]["summary"] in run("compare", tiny, tiny_gguf, "--weights")[1]
+
+
+def test_compare_two_presets_and_say_which_fits(run, tiny_gguf):
+    rules = ("--apply-a", "Q8_0", "--apply-b", "Q4_0")
+    status, out, _ = run("compare", tiny_gguf, tiny_gguf, *rules, "--context", 512, "--memory", "0.6 MiB")
+    assert status == 0 and "smaller than A" in out and "Compute buffers come on top" in out
+    assert re.search(r"Fits +no, .* short +yes, with .* to spare", out)
+    cache = json.loads(run("show", tiny_gguf, "--context", 512, "--json")[1])["memory"]["kv_cache_bytes"]
+    assert cache == 512 * 4 * 2 * 32 * 2  # tokens, layers, K and V, their width, bytes
+    assert run("show", tiny_gguf, "--context", 512, "--memory", "lots")[0] == 2

@@ -9,7 +9,7 @@ import typer
 
 from inspector import InputError, SeveralModelsError
 from parsers.wording import byte_size, printable
-from views.commands import bench, open_page, quantize, show
+from views.commands import bench, compare, open_page, quantize, show
 
 app = typer.Typer(
     help="See where a quantized model's bits went.",
@@ -20,6 +20,7 @@ app = typer.Typer(
 )
 app.command("open")(open_page.open_page)
 app.command()(show.show)
+app.command()(compare.compare)
 app.command()(quantize.quantize)
 app.command()(bench.bench)
 

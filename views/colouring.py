@@ -1,13 +1,13 @@
 """The four ways to colour the map, each with its legend."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import NamedTuple
 
 from inspector.grid import Grid
 from inspector.summary import Measure, grouped
-from parsers.catalogue import Catalogue, Tensor, Totals
+from parsers.catalogue import Tensor, Totals
 from views import palette, phrases
 
 MODES = {"type": "Type", "bits": "Bits", "bpw": "BPW", "bytes": "Size"}
@@ -32,9 +32,9 @@ class Colouring:
     texts: Sequence[Callable[[Tensor, Totals], str]] = ()  # for the cells; the first that fits is used
 
 
-def type_colours(catalogue: Catalogue) -> dict[str, str]:
+def type_colours(tensors: Iterable[Tensor]) -> dict[str, str]:
     """Narrowest first. Among types of one width, the one with the most bytes gets the pure colour."""
-    types = grouped(catalogue.tensors, lambda tensor: tensor.type).values()
+    types = grouped(tensors, lambda tensor: tensor.type).values()
     ordered = sorted(types, key=lambda same: (same[0].bits or 99, -sum(tensor.bytes or 0 for tensor in same)))
     return palette.of_kinds((same[0].type, same[0].bits) for same in ordered)
 

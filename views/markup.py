@@ -6,7 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from parsers import wording
-from views import palette, phrases
+from views import contrast, palette, phrases
 
 
 def _printable(value: Any) -> Any:
@@ -26,7 +26,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters["dotted"] = _breaking_at_dots
-_TEMPLATES.globals.update(palette=palette, phrases=phrases, wording=wording)
+_TEMPLATES.globals.update(contrast=contrast, palette=palette, phrases=phrases, wording=wording)
 
 
 def render(template: str, **values: Any) -> str:

@@ -15,6 +15,8 @@ UNKNOWN = "#d9a8c2"
 SELECTION = "#f0502f"
 ACCENT = "#6366f1"
 NEUTRAL = "#8b95a7"
+SAME = "rgba(139, 149, 167, 0.2)"
+MORE, FEWER = "#d95f18", "#2b6fc2"
 HEAT: Stops = ((0, "#fde9c9"), (0.35, "#f7a860"), (0.7, "#d1524f"), (1, "#6d1f5e"))
 
 _BITS: Stops = (
@@ -50,11 +52,17 @@ def of_kinds(kinds: Iterable[tuple[str, float | None]]) -> dict[str, str]:
     return colours
 
 
-def of_size(size: int, smallest: int, largest: int) -> str:
+def of_size(size: float, smallest: float, largest: float) -> str:
     """On a logarithmic scale; anything below `smallest` gets the palest colour."""
     if largest <= smallest:
         return along(HEAT, 0.5 if size >= smallest else 0)
     return along(HEAT, math.log(max(size, smallest) / smallest) / math.log(largest / smallest))
+
+
+def of_change(change: float, smallest: float, largest: float) -> str:
+    """Orange for more and blue for fewer, from pale at the `smallest` magnitude to full at the `largest`."""
+    share = (abs(change) - smallest) / (largest - smallest) if largest > smallest else 0.6
+    return _mix("#ffffff", MORE if change > 0 else FEWER, 0.35 + 0.65 * min(1, max(0, share)))
 
 
 def of_coverage(share: float | None) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from inspector.collection import Member
 from inspector.lab import LabReport, Latency, SchemeResult
 from inspector.summary import Measure
 from parsers.catalogue import MAIN_TOWER, Basis, Catalogue, Tally, Tensor, Totals
@@ -55,6 +56,21 @@ def amount(value: int, measure: Measure) -> str:
 
 def tally(line: Tally) -> str:
     return byte_size(line.bytes) if line.tensors is None else counted(line.tensors, "tensor")
+
+
+def member_figures(member: Member) -> tuple[str, str, str]:
+    """Its size, its BPW, and that without embeddings and head. A file that was not read has only its own size."""
+    if member.totals is None or member.body_totals is None:
+        return "" if member.choice.bytes is None else size(member.choice.bytes, "estimated"), "", ""
+    whole, body = member.totals, member.body_totals
+    return size(whole.bytes, whole.basis), bpw(whole.bpw, whole.basis), bpw(body.bpw, body.basis)
+
+
+def mix(types: Sequence[Tally], most: int = 4) -> str:
+    """`Q5_0 53%, Q8_0 31%`."""
+    whole = sum(line.bytes or 0 for line in types)
+    shares = [(line.label, (line.bytes or 0) / whole) for line in types[:most] if whole]
+    return ", ".join(f"{shortened(label, 24)} {share:.0%}" for label, share in shares if share >= 0.005)
 
 
 def bits(value: float) -> str:

@@ -17,6 +17,12 @@ def relative_error(exact: np.ndarray, approximate: np.ndarray) -> float | None:
     return _ratio(lost, total)
 
 
+def energies(exact: np.ndarray, approximate: np.ndarray) -> tuple[float, float, float]:
+    """The sums of squares of the difference and of each matrix, which add up over the parts of a larger one."""
+    lost, total = (float(sums.sum()) for sums in _column_energies(exact, approximate))
+    return lost, total, float(np.einsum("ij,ij->", approximate, approximate, dtype=np.float64))
+
+
 def error_map(exact: np.ndarray, approximate: np.ndarray) -> ErrorMap:
     """Each tile's RMS error over the whole matrix's RMS, so that the tiles that cost the most stand out."""
     rows, columns = exact.shape

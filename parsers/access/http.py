@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 from urllib.parse import quote, urlsplit, urlunsplit
 
 import httpx2
@@ -157,6 +157,7 @@ def _body_up_to(response: httpx2.Response, length: int) -> bytes:
 class UrlFolder:
     """The folder that `url` lies in. It cannot be listed, and the Hub's token never goes to it."""
 
+    is_remote: ClassVar[bool] = True
     url: str
     name: str  # of the file that `url` itself gives
     fetch_limit: int | None

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import httpx2
 from huggingface_hub import HfApi, constants, get_session, hf_hub_url
@@ -17,6 +18,7 @@ from parsers.errors import InputError, NotFoundError
 class HubFolder:
     """A folder of a repository, pinned to one commit. It holds the policy, never the token."""
 
+    is_remote: ClassVar[bool] = True
     repository: str
     revision: str | None
     commit: str

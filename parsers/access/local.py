@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, ClassVar
 
 from parsers.errors import InputError, NotFoundError
 
@@ -38,6 +38,7 @@ class LocalFile:
 
 @dataclass(frozen=True)
 class LocalFolder:
+    is_remote: ClassVar[bool] = False
     path: Path
 
     @property
@@ -69,6 +70,7 @@ class LocalFolder:
 class LooseFiles:
     """Files that belong together but lie apart, as uploads do."""
 
+    is_remote: ClassVar[bool] = False
     paths: tuple[Path, ...]
     title: str = "the chosen files"
 

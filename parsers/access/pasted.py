@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from parsers.errors import NotFoundError
 
@@ -33,6 +34,7 @@ class _Bytes:
 class PastedText:
     """A folder with that one file in it."""
 
+    is_remote: ClassVar[bool] = False
     text: str = field(repr=False)
     title: str = NAME
 

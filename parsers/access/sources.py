@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from parsers.errors import InputError
 
@@ -22,6 +22,8 @@ class ByteSource(Protocol):
 
 class Folder(Protocol):
     """A picklable place that holds files. Names are relative to it and use `/`."""
+
+    is_remote: ClassVar[bool]
 
     @property
     def title(self) -> str: ...

@@ -1,22 +1,14 @@
-"""What GGUF metadata says about the model: its architecture, its origin and the converter's changes."""
+"""What GGUF metadata says about the model: its architecture and its origin."""
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from parsers.catalogue import Architecture, Catalogue
-from parsers.gguf import presets
+from parsers.gguf import conversions, presets
 from parsers.metadata import count_at, per_layer_at, text_at
 from parsers.naming.places import assign_places
 
-# llama.cpp's converter reorders the rows of Q and K for these, to put each rotary pair side by side.
-# fmt: off
-_INTERLEAVED = frozenset({
-    "llama", "arcee", "arctic", "baichuan", "deci", "deepseek", "granite", "granitehybrid", "granitemoe", "internlm2",
-    "minicpm", "mistral3", "olmo", "smollm3", "xverse",
-})
-# fmt: on
 _ORIGIN_KEYS = (
     "general.source.huggingface.repository",
     "general.source.repo_url",
@@ -34,8 +26,7 @@ def describe(catalogue: Catalogue) -> None:
     assign_places(catalogue)
     for tensor in catalogue.tensors:
         tensor.gguf_name = tensor.name
-    if catalogue.architecture.name in _INTERLEAVED:
-        _mark_interleaved(catalogue)
+    conversions.mark(catalogue)
     presets.explain(catalogue)
 
 
@@ -70,9 +61,3 @@ def _original(metadata: Mapping[str, Any]) -> str | None:
         if match := _REPOSITORY.fullmatch(text_at(metadata, key) or ""):
             return f"hf:{match[1]}"
     return None
-
-
-def _mark_interleaved(catalogue: Catalogue) -> None:
-    for tensor in catalogue.tensors:
-        if tensor.storage and (heads := catalogue.architecture.rotary_heads(tensor)):
-            tensor.storage = replace(tensor.storage, interleaved_heads=heads)

@@ -50,6 +50,10 @@ def named(word: str) -> str | None:
     return name if name in MAINLINE_PRESETS else None
 
 
+def number_of(preset: str) -> int:
+    return next(number for number, name in _PRESETS.items() if name == preset)
+
+
 def base_type(preset: str) -> GgmlType | None:
     return BY_NAME.get(_BASE_TYPES.get(preset) or re.sub(r"_K_[SML]$", "_K", preset))
 

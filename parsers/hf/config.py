@@ -41,12 +41,13 @@ def float_type(config: Config) -> str | None:
 def architecture(config: Config) -> Architecture:
     own = of_text_model(config)
     heads = ("num_attention_heads", "n_head", "num_heads", "n_heads")
+    has_one_kv_head = own.get("multi_query") is True and not own.get("new_decoder_architecture")
     return Architecture(
         name=text_at(config, "model_type"),
         layers=count_at(own, "num_hidden_layers", "n_layer", "num_layers", "n_layers"),
         width=count_at(own, "hidden_size", "n_embd", "d_model", "dim"),
         heads=per_layer_at(own, *heads),
-        kv_heads=1 if own.get("multi_query") is True else per_layer_at(own, "num_key_value_heads", *heads),
+        kv_heads=1 if has_one_kv_head else per_layer_at(own, "num_key_value_heads", "num_kv_heads", *heads),
         head_size=per_layer_at(own, "head_dim", "d_kv"),
         experts=count_at(own, "num_local_experts", "num_experts", "n_routed_experts") or None,
         active_experts=per_layer_at(own, "num_experts_per_tok") or None,

@@ -57,6 +57,10 @@ def knows(config: Config) -> bool:
     return generates and text_at(config, "model_type") in _FAMILIES
 
 
+def keeps_projections_apart(model_type: str | None) -> bool:
+    return model_type in _FAMILIES and not _FAMILIES[model_type].fused
+
+
 def shapes(config: Config) -> dict[str, Shape]:
     """By the names that a checkpoint uses. Raises `InputError` with the reason if they cannot be worked out."""
     family = _FAMILIES[text_at(config, "model_type") or ""]

@@ -65,6 +65,17 @@ def scheme_of(packed: Packed) -> dict[str, Any]:
     return {"name": packed.type.lower(), "layout": packed.layout, **packed.settings}
 
 
+def packed(name: str, shape: Shape, setting: Setting) -> Tensor | None:
+    """An estimate of the weight in that setting. None if the setting cannot take its shape."""
+    if not (predicted := predict(setting, shape)):
+        return None
+    own, parts = predicted
+    scheme = scheme_of(own) | ({"width": "the model's mean"} if setting.is_average else {})
+    return estimates.tensor(
+        name, shape, own.type, own.bits, parts, scheme=scheme, activation_bits=setting.activation_bits
+    )
+
+
 @dataclass
 class Quantization:
     section: Section
@@ -91,20 +102,15 @@ class Quantization:
             return shortened(text_at(self.section, "quant_method", "codebook") or "an unnamed method", 60)
         return self.method.title if self.method else ""
 
+    def rule(self, module: Module) -> Rule | None:
+        return None if module.kind == "other" else next((rule for rule in self.rules if rule.matches(module)), None)
+
     def setting(self, module: Module) -> Setting | None:
-        if module.kind == "other":
-            return None
-        return next((rule.setting for rule in self.rules if rule.matches(module)), None)
+        return rule.setting if (rule := self.rule(module)) else None
 
     def estimate(self, name: str, shape: Shape, float_type: str) -> Tensor:
         setting = self.setting(Module(name, shape))
-        if not setting or not (predicted := predict(setting, shape)):
-            return estimates.plain(name, shape, float_type)
-        packed, parts = predicted
-        scheme = scheme_of(packed) | ({"width": "the model's mean"} if setting.is_average else {})
-        return estimates.tensor(
-            name, shape, packed.type, packed.bits, parts, scheme=scheme, activation_bits=setting.activation_bits
-        )
+        return (setting and packed(name, shape, setting)) or estimates.plain(name, shape, float_type)
 
     def lines(self) -> list[RuleLine]:
         """The rules for people, in the order in which they are tried. Neighbours with one outcome share a line."""

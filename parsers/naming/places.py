@@ -44,6 +44,15 @@ def assign_places(catalogue: Catalogue) -> None:
     fusion.mark_fused(catalogue)
 
 
+def possible_roles(tensor: Tensor) -> list[str]:
+    """All that its name means in one architecture or another."""
+    if not (match := _IN_LAYER.fullmatch(_dotted(tensor))) or _is_gguf(match["stack"]):
+        return []
+    meanings = partial(roles.layer_meanings, match["stack"])
+    module, suffix = _split_suffix(_split_expert(match["words"])[1], meanings)
+    return [role if suffix == "weight" else f"{role}.{suffix}" for role in meanings(module)]
+
+
 def _dotted(tensor: Tensor) -> str:
     """TensorFlow separates words with slashes."""
     return tensor.name if "." in tensor.name else tensor.name.replace("/", ".")
@@ -114,6 +123,10 @@ def _split_suffix(words: str, meanings: Callable[[str], list[str]]) -> tuple[str
     module, _, last = words.rpartition(".")
     if module and last in _SUFFIXES:
         return module, _SUFFIXES[last]
+    if words.endswith("_bias") and not meanings(words):  # `dt_bias` is that of `dt_proj`
+        stems = (words.removesuffix("_bias") + ending for ending in ("", "_proj"))
+        if stem := next(filter(meanings, stems), None):
+            return stem, "bias"
     if module and not meanings(words) and meanings(module):
         return module, _OLD_SUFFIXES.get(last, last)
     return words, "weight"

@@ -14,7 +14,7 @@ LAYER_ROLES = (
     "ssm_in", "ssm_conv1d", "ssm_x", "ssm_dt", "ssm_a", "ssm_alpha", "ssm_beta", "ssm_ba", "ssm_d", "ssm_norm",
     "ssm_out", "cross_attn_norm", "cross_attn_q", "cross_attn_k", "cross_attn_v", "cross_attn_output",
     "ffn_norm", "post_attention_norm", "ffn_gate_up", "ffn_gate", "ffn_up", "ffn_down",
-    "ffn_gate_inp", "ffn_gate_up_exps", "ffn_gate_exps", "ffn_up_exps", "ffn_down_exps",
+    "ffn_gate_inp", "exp_probs_b", "ffn_gate_up_exps", "ffn_gate_exps", "ffn_up_exps", "ffn_down_exps",
     "ffn_gate_inp_shexp", "ffn_gate_shexp", "ffn_up_shexp", "ffn_down_shexp",
     "post_ffw_norm", "layer_output_norm",
 )
@@ -41,6 +41,7 @@ _GGUF_TOWERS = {
 _MORE_LAYER_NAMES = {
     **{f"w{letters}": f"attn_{letters}" for letters in ("q", "k", "v", "qkv")},
     "wo": "attn_output",
+    "attention.wqkv": "attn_qkv",
     "w1": "ffn_gate",
     "w2": "ffn_down",
     "w3": "ffn_up",
@@ -76,6 +77,27 @@ _MORE_OUTER_NAMES = {
     "proj_out": "output",
     "embd": "token_embd",
 }
+
+# As most Hugging Face checkpoints spell them.
+_CHECKPOINT_NAMES = {
+    "token_embd": "model.embed_tokens",
+    "output": "lm_head",
+    **{f"attn_{letters}": f"self_attn.{letters}_proj" for letters in ("q", "k", "v", "qkv", "q_a", "q_b", "kv_b")},
+    "attn_kv_a_mqa": "self_attn.kv_a_proj_with_mqa",
+    "attn_output": "self_attn.o_proj",
+    "ffn_gate_inp": "mlp.gate",
+    **{
+        f"ffn_{role}{ending}": f"mlp.{owner}{role}_proj"
+        for ending, owner in (("", ""), ("_exps", "experts.0."), ("_shexp", "shared_experts."))
+        for role in ("gate", "up", "down", "gate_up")
+    },
+}
+
+
+def checkpoint_name(role: str, layer: int | None) -> str:
+    """A likely name for the weight in that place. A stack of experts gets its first one's."""
+    words = _CHECKPOINT_NAMES.get(role, role)
+    return f"{words}.weight" if layer is None else f"model.layers.{layer}.{words}.weight"
 
 
 def rank(role: str) -> int:

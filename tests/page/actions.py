@@ -24,17 +24,18 @@ def selected(page):
     return page.locator(".detail h2:visible")
 
 
-def point_at(page, role, layer):
+def point_at(page, role, layer, plot="#map"):
     """Moves the mouse to the cell where two labels of the map meet."""
-    row = page.locator("#map .ytick text").filter(has_text=re.compile(f"^{re.escape(role)}$"))
-    column = page.locator("#map .xtick text").filter(has_text=re.compile(f"^{layer}$")).first
+    row = page.locator(f"{plot} .ytick text").filter(has_text=re.compile(f"^{re.escape(role)}$"))
+    column = page.locator(f"{plot} .xtick text").filter(has_text=re.compile(f"^{layer}$")).first
     expect(row).to_be_visible()
+    page.locator(plot).scroll_into_view_if_needed()
     page.wait_for_timeout(500)  # Plotly settles its margins after the first drawing
     across, down = column.bounding_box(), row.bounding_box()
     position = across["x"] + across["width"] / 2, down["y"] + down["height"] / 2
     page.mouse.move(*position, steps=3)
     page.wait_for_timeout(200)  # a click goes to the hovered cell, which Plotly updates every 50 ms
-    expect(page.locator("#map .hovertext")).to_be_visible()
+    expect(page.locator(f"{plot} .hovertext")).to_be_visible()
     return position
 
 

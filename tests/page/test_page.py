@@ -138,10 +138,10 @@ def test_metadata_is_folded_and_searchable(page, app, tiny_gguf):
 def test_folder_offers_its_models_and_back_returns(page, app, tiny_gguf):
     visit(page, app, "example:synthetic")
     type_source(page, tiny_gguf.parent)
-    page.locator(".choices .scroll button", has_text="tiny.gguf").click()
+    page.locator(".collection .link", has_text="tiny.gguf").click()
     expect(page.locator(".headline h1")).to_have_text("tiny.gguf")
     expect(page).to_have_url(re.compile("tiny.gguf"))
-    expect(page.get_by_label("Models in the same folder").get_by_role("button")).to_have_count(2)
+    expect(page.locator(".collection summary")).to_contain_text("2 models")
     page.go_back()
     expect(page.locator(".headline h1")).to_contain_text("Synthetic")
 
@@ -171,7 +171,7 @@ def test_cut_off_file_is_marked_on_every_tab(page, app, tiny_gguf, tmp_path):
 def test_file_chooser(page, app, tiny):
     page.goto(app)
     with page.expect_file_chooser() as chooser:
-        page.get_by_role("button", name="Choose files").click()
+        page.get_by_role("button", name="Choose files").first.click()
     chooser.value.set_files(list(tiny.iterdir()))
     expect(page.locator(".headline")).to_contain_text("safetensors · llama · 4 layers")
 

@@ -7,7 +7,6 @@ import subprocess
 import pytest
 
 from inspector import InputError, open_model
-from inspector.opening import Request
 from parsers.gguf.presets import MAINLINE_PRESETS
 from tests.support.files import Stored, floats, gaussian, gguf_bytes, gguf_header, messages
 from tests.support.samples import sample
@@ -74,7 +73,7 @@ def write(path, *, family="llama", layers=34, width=512, hidden=1024, kv_heads=8
 
 
 def applied(source, rules):
-    return Request(str(source), rules=str(rules)).open()
+    return open_model(source, rules=str(rules))
 
 
 def types(catalogue):

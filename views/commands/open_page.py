@@ -17,6 +17,7 @@ from views.page.site import Site
 
 def open_page(
     source: Annotated[str | None, typer.Argument(help="A model to start with.")] = None,
+    other: Annotated[str | None, typer.Argument(help="A second one, to compare it with.")] = None,
     host: Annotated[str | None, typer.Option(help="The address to listen on. Default: 127.0.0.1.")] = None,
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="Default: the first free one from 7860.")] = None,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Do not open a browser window.")] = False,
@@ -30,9 +31,9 @@ def open_page(
     host = host or ("0.0.0.0" if on_space else "127.0.0.1")
     hosted = hosted or on_space or not _is_loopback(host)
     policy: Policy = VISITOR if hosted else OWNER_IN_BROWSER
-    start = tidy(source) if source else None
-    site = Site(policy.granting(start) if start else policy, hosted, start, Shelf(), dtype)
-    if start:  # a bad source should fail here, not in the browser; with several models, the page offers the choice
+    starts = tuple(tidy(start) for start in (source, other) if start)
+    site = Site(policy.granting(*starts), hosted, starts, Shelf(), dtype)
+    for start in starts:  # a bad source should fail here, not in the browser; with several models, the page lists them
         with suppress(SeveralModelsError):
             site.request(start, dtype).open()
 

@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
-from inspector import Catalogue, InputError, Tensor, export, summary
+from inspector import Catalogue, InputError, SeveralModelsError, Tensor, collection, export, summary
+from inspector.opening import Request
 from parsers.catalogue import Tiling
 from parsers.wording import magnitude, printable
 from views import headline, phrases
-from views.commands.terminal import AsJson, Dtype, Source, open_source, say, table
-
-_LEVEL_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold blue"}
+from views.commands import fitting
+from views.commands.terminal import AsJson, Dtype, Source, open_source, say, say_finding, table, working
 
 
 def show(
@@ -20,9 +20,12 @@ def show(
     rules: Annotated[
         str | None,
         typer.Option(
-            "--apply", help="A llama.cpp preset, a recipe or a llama-quantize command line, or a file of one."
+            "--apply", help="A llama.cpp preset, recipe or command line, a quantization config, or a file of one."
         ),
     ] = None,
+    context: fitting.Context = None,
+    cache_type: fitting.CacheType = None,
+    room: fitting.Memory = None,
     dtype: Dtype = None,
     as_json: AsJson = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the tensors as CSV.")] = False,
@@ -30,9 +33,16 @@ def show(
     """List a model's tensors and sum up where its bits went. Reads only headers, or a text that describes the model."""
     if as_json and as_csv:
         raise InputError("Give --json or --csv, not both.")
-    catalogue = open_source(source, dtype, rules)
+    try:
+        catalogue = open_source(source, dtype, rules)
+    except SeveralModelsError as several:
+        if rules is not None or context is not None:
+            raise
+        _show_all(Request(source, dtype=dtype), several, as_json=as_json, as_csv=as_csv)
+        return
+    fits = fitting.fits([catalogue], context, cache_type, room)
     if as_json:
-        sys.stdout.write(export.dumps(export.to_json(catalogue)))
+        sys.stdout.write(export.dumps(export.catalogue_json(catalogue, catalogue.tensors, fits)))
     elif as_csv:
         sys.stdout.write(export.tensors_csv(catalogue.tensors))
         for finding in catalogue.findings:  # a CSV has no room for them, and these change what it means
@@ -40,6 +50,23 @@ def show(
                 print(f"error: {printable(finding.message)}", file=sys.stderr)
     else:
         _describe(catalogue)
+        fitting.describe(fits, [catalogue])
+
+
+def _show_all(request: Request, several: SeveralModelsError, *, as_json: bool, as_csv: bool) -> None:
+    with working(f"Reading {len(several.choices)} models") as update:
+        for members in collection.stream(request, several.choices):
+            update(f"Read {sum(not member.is_pending for member in members)} of {len(members)} models")
+    members = [members[number] for number in collection.by_size(members)]
+    if as_json:
+        sys.stdout.write(export.dumps(export.collection_json(several.source, members)))
+    elif as_csv:
+        sys.stdout.write(export.collection_csv(members))
+    else:
+        rows = (
+            [own.choice.source, *phrases.member_figures(own), own.fault or phrases.mix(own.types)] for own in members
+        )
+        table(("Model", "Size", "BPW", "Without embeddings", "Types, by bytes"), rows, "<>>><")
 
 
 def _describe(catalogue: Catalogue) -> None:
@@ -62,7 +89,7 @@ def _describe(catalogue: Catalogue) -> None:
     for tile in headline.tiles(catalogue):
         say(f"{tile.title}: ", (tile.value, "bold"), f" ({tile.remark})" if tile.remark else "")
     for finding in catalogue.findings:
-        say((f"{finding.level}: ", _LEVEL_STYLES[finding.level]), finding.message)
+        say_finding(finding)
 
 
 def _tensor_row(tensor: Tensor) -> list[str]:

@@ -13,6 +13,7 @@ from rich.text import Text
 from inspector import Catalogue
 from inspector.lab import SchemeResult
 from inspector.opening import Request
+from parsers.catalogue import Finding
 from parsers.wording import printable, shortened
 from views import phrases
 
@@ -29,12 +30,17 @@ Batches = Annotated[
 Backend = Annotated[str | None, typer.Option(help="triton, cpu or reference. Default: triton if there is a GPU.")]
 
 _WIDEST_CELL = 200
+_LEVEL_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold blue"}
 
 
 def say(*pieces: str | tuple[str, str]) -> None:
     """One line, from plain pieces and (text, style) pairs."""
     pairs = [(piece, "") if isinstance(piece, str) else piece for piece in pieces]
     Console(soft_wrap=True).print(Text.assemble(*((printable(text), style) for text, style in pairs)))
+
+
+def say_finding(finding: Finding) -> None:
+    say((f"{finding.level}: ", _LEVEL_STYLES[finding.level]), finding.message)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]], alignment: str) -> None:

@@ -1,99 +1,109 @@
 """The map: one heat map of layers by roles for each tower."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import plotly.graph_objects as go
 
 from inspector.grid import Cell, Grid, Tower
-from parsers.catalogue import MAIN_TOWER, Tensor, Totals
+from parsers.catalogue import MAIN_TOWER, Tensor
 from parsers.wording import counted, listed
 from views import phrases
 from views.colouring import Colouring
 from views.figures.cells import cells, outline, writing
 from views.figures.style import axis, figure, label
 
-_TITLE_PIXELS, _TICK_PIXELS = 26, 24
+_TITLE_PIXELS, _TICK_PIXELS, _TICK_SPACING = 26, 24, 27.5
 _LEAST_PIXELS = 90  # Plotly drops a hover label that is taller than the figure
-_NARROWEST_PIXELS, _LETTER_PIXELS = 500, 6.5  # of the cells together in a window of 1280; of a cell's text
+NARROWEST_PIXELS, _LETTER_PIXELS = 500, 6.5  # of the cells together in a window of 1280; of a cell's text
 _LEAST_COLUMNS = 6  # keeps the cells of a shallow model from becoming bars
 
 
+class Mark(NamedTuple):
+    """What a cell shows."""
+
+    colour: str
+    hover: str
+    number: int  # what a click reports
+    texts: tuple[str, ...] = ()  # the first of these that fits in all the cells is written
+    is_mixed: bool = False
+
+
+Painter = Callable[[Tower, Cell], Mark | None]
+
+
 def layer_map(grid: Grid, colouring: Colouring, selected: Tensor | None, number: Callable[[Tensor], int]) -> go.Figure:
-    """A click on a cell reports the `number` of its leading tensor."""
+    """Of one model. A click on a cell reports the `number` of its leading tensor."""
+
+    def paint(tower: Tower, cell: Cell) -> Mark:
+        lead, totals = cell.lead, cell.share.totals
+        is_written = lead.is_quantized and not cell.mixed  # floats are what was left alone, and stay quiet
+        texts = tuple(text(lead, totals) for text in colouring.texts if is_written)
+        return Mark(colouring.colour(lead, totals), _hover(cell, tower), number(lead), texts, cell.mixed)
+
+    return painted_map(grid, paint, selected, remark=lambda tower: phrases.amounts(tower.totals))
+
+
+def painted_map(
+    grid: Grid,
+    paint: Painter,
+    selected: Tensor | None,
+    *,
+    remark: Callable[[Tower], str] = lambda _: "",
+    pixels: int = NARROWEST_PIXELS,
+) -> go.Figure:
+    """`remark` follows a tower's title. `pixels` is the least width that the cells will have together."""
     rows = sum(len(tower.rows) for tower in grid.towers)
     row_pixels = 28 if rows <= 12 else 23 if rows <= 24 else 18
     titled = [tower.name for tower in grid.towers] != [MAIN_TOWER]
     above = _TITLE_PIXELS if titled else 2
     height = max(_LEAST_PIXELS, rows * row_pixels + len(grid.towers) * (above + _TICK_PIXELS))
     width = max(_LEAST_COLUMNS, *(len(tower.columns) for tower in grid.towers))
-    text = _fitting_text(grid, colouring, width)
+    marks = [
+        {(cell.row, cell.column): mark for cell in tower.cells if (mark := paint(tower, cell))} for tower in grid.towers
+    ]
+    text = _fitting_text([mark.texts for own in marks for mark in own.values() if mark.texts], pixels / width)
 
     traces: list[Any] = []
     layout: dict[str, Any] = {"annotations": [], "shapes": []}
     top = 0
-    for position, tower in enumerate(grid.towers, start=1):
+    for position, (tower, own) in enumerate(zip(grid.towers, marks, strict=True), start=1):
         suffix = str(position) if position > 1 else ""
         x, y = f"x{suffix}", f"y{suffix}"
         top += above
         bottom = top + len(tower.rows) * row_pixels
-        drawn = _traces(tower, colouring, number, width) + ([_writing(tower, colouring, text)] if text else [])
-        traces += [trace.update(xaxis=x, yaxis=y) for trace in drawn]
-        layout[f"xaxis{suffix}"] = _layer_axis(tower, width, anchor=y)
+        traces += [trace.update(xaxis=x, yaxis=y) for trace in _traces(tower, own, text, pixels / width)]
+        layout[f"xaxis{suffix}"] = _layer_axis(tower, width, pixels, anchor=y)
         layout[f"yaxis{suffix}"] = _role_axis(tower, anchor=x, domain=[1 - bottom / height, 1 - top / height])
         if titled:
-            layout["annotations"].append(_title(tower, y))
+            layout["annotations"].append(_title(tower, remark(tower), y))
         layout["shapes"] += [line for cell in tower.cells_of(selected) for line in outline(cell.column, cell.row, x, y)]
         top = bottom + _TICK_PIXELS
     return figure(traces, height, margin={"l": 4, "r": 4, "t": 0, "b": 0}, **layout)
 
 
-def _traces(tower: Tower, colouring: Colouring, number: Callable[[Tensor], int], width: int) -> list[Any]:
-    def by_cell(value: Callable[[Cell], Any]) -> list[list[Any]]:
-        values: list[list[Any]] = [[None] * len(tower.columns) for _ in tower.rows]
-        for cell in tower.cells:
-            values[cell.row][cell.column] = value(cell)
-        return values
+def _traces(tower: Tower, marks: dict[tuple[int, int], Mark], text: int | None, cell_pixels: float) -> Iterator[Any]:
+    def by_cell(field: str) -> list[list[Any]]:
+        columns = range(len(tower.columns))
+        return [[getattr(marks.get((row, own)), field, None) for own in columns] for row in range(len(tower.rows))]
 
-    heat_map = cells(
-        by_cell(lambda cell: colouring.colour(cell.lead, cell.share.totals)),
-        by_cell(lambda cell: _hover(cell, tower)),
-        by_cell(lambda cell: number(cell.lead)),
-        gap=2 if width <= 64 else 1 if width <= 128 else 0,
-    )
-    mixed = [cell for cell in tower.cells if cell.mixed]
-    dots = go.Scatter(
-        x=[cell.column for cell in mixed],
-        y=[cell.row for cell in mixed],
-        mode="markers",
-        marker={"size": 5, "color": "white", "line": {"color": "#1e293b", "width": 1}},
-        hoverinfo="skip",
-    )
-    return [heat_map, dots] if mixed else [heat_map]
+    gap = 2 if cell_pixels >= 7.8 else 1 if cell_pixels >= 3.9 else 0
+    yield cells(by_cell("colour"), by_cell("hover"), by_cell("number"), gap=gap)
+    if mixed := [place for place, mark in marks.items() if mark.is_mixed]:
+        yield go.Scatter(
+            x=[column for _, column in mixed],
+            y=[row for row, _ in mixed],
+            mode="markers",
+            marker={"size": 5, "color": "white", "line": {"color": "#1e293b", "width": 1}},
+            hoverinfo="skip",
+        )
+    if text is not None:
+        yield writing([(x, y, mark.texts[text], mark.colour) for (y, x), mark in marks.items() if mark.texts], size=10)
 
 
-def _fitting_text(grid: Grid, colouring: Colouring, width: int) -> Callable[[Tensor, Totals], str] | None:
-    for text in colouring.texts:
-        longest = max((len(text(cell.lead, cell.share.totals)) for cell in grid.cells if _is_written(cell)), default=0)
-        if width * (longest * _LETTER_PIXELS + 2) <= _NARROWEST_PIXELS:
-            return text
-    return None
-
-
-def _is_written(cell: Cell) -> bool:
-    """Floats are what was left alone, and stay quiet."""
-    return not cell.mixed and cell.lead.is_quantized
-
-
-def _writing(tower: Tower, colouring: Colouring, text: Callable[[Tensor, Totals], str]) -> go.Scatter:
-    written = [(cell, cell.share.totals) for cell in tower.cells if _is_written(cell)]
-    return writing(
-        [
-            (cell.column, cell.row, text(cell.lead, totals), colouring.colour(cell.lead, totals))
-            for cell, totals in written
-        ],
-        size=10,
-    )
+def _fitting_text(texts: list[tuple[str, ...]], cell_pixels: float) -> int | None:
+    widths = (max(map(len, choice)) * _LETTER_PIXELS + 2 for choice in zip(*texts, strict=True))
+    return next((position for position, width in enumerate(widths) if width <= cell_pixels), None)
 
 
 def _hover(cell: Cell, tower: Tower) -> str:
@@ -101,16 +111,12 @@ def _hover(cell: Cell, tower: Tower) -> str:
     types = label(listed(list(cell.share.by_type), 4))
     if len(cell.tensors) == 1:
         return f"<b>{label(cell.lead.name)}</b><br>{types} · {amounts}<br>{phrases.shape(cell.lead.shape)}"
-    place = f"{label(cell.share.label)}, layer {_layers(tower.columns[cell.column])}"
+    place = f"{label(cell.share.label)}, layer {tower.layers_of(cell)}"
     return f"<b>{place}</b><br>{counted(len(cell.tensors), 'tensor')}: {types}<br>{amounts}"
 
 
-def _layers(span: range) -> str:
-    return str(span.start) if len(span) == 1 else f"{span.start}–{span[-1]}"
-
-
-def _layer_axis(tower: Tower, width: int, anchor: str) -> dict[str, Any]:
-    step = next(step for step in (1, 2, 4, 5, 10, 20) if width / step <= 18)
+def _layer_axis(tower: Tower, width: int, pixels: int, anchor: str) -> dict[str, Any]:
+    step = next(step for step in (1, 2, 4, 5, 10, 20, 50) if pixels * step / width >= _TICK_SPACING)
     ticks = list(range(0, len(tower.columns), step))
     labels = [str(tower.columns[tick].start) for tick in ticks]
     span = [-0.6, width - 0.4]
@@ -126,8 +132,7 @@ def _role_axis(tower: Tower, anchor: str, domain: list[float]) -> dict[str, Any]
     return axis(anchor=anchor, domain=domain, range=[count - 0.45, -0.55], showgrid=False, automargin="left", **ticks)
 
 
-def _title(tower: Tower, y: str) -> dict[str, Any]:
-    amounts = phrases.amounts(tower.totals)
+def _title(tower: Tower, remark: str, y: str) -> dict[str, Any]:
     position = {"xref": "paper", "x": 0, "xanchor": "left", "yref": f"{y} domain", "y": 1, "yanchor": "bottom"}
     stem = f" · {label(tower.stem, 44)}" if tower.stem and not tower.stem.startswith(tower.name) else ""
-    return {"text": f"<b>{label(tower.name, 40)}</b>{stem} · {amounts}", "showarrow": False, **position}
+    return {"text": f"<b>{label(tower.name, 40)}</b>{stem}{remark and f' · {remark}'}", "showarrow": False, **position}

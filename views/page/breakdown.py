@@ -1,42 +1,24 @@
 """The figures below the map. Each appears where the source has something to put in it."""
 
-from typing import Any
-
 import gradio as gr
-import plotly.graph_objects as go
 
 from inspector import file_map, summary
 from parsers.wording import counted
 from views.figures import breakdown
 from views.figures.file_layout import file_layout
+from views.page.box import Box
 from views.page.shelf import Model
-from views.page.wiring import Updates, heading, html, plot
-
-
-class _Box:
-    def __init__(self, elem_id: str) -> None:
-        with gr.Column(elem_classes="box") as self._box:
-            self._title = html()
-            self._plot = plot(elem_id)
-        self.outputs: list[Any] = [self._title, self._plot, self._box]
-
-    def show(self, figure: go.Figure | None, title: str, remark: str = "", *, leads: bool = False) -> Updates:
-        """A box that `leads` moves above the map."""
-        return {
-            self._box: gr.update(visible=figure is not None),
-            self._title: heading(title, remark, leads=leads),
-            self._plot: figure,
-        }
+from views.page.wiring import Updates
 
 
 class Breakdown:
     def __init__(self, below_map: gr.Column) -> None:
         with below_map:
-            self._depth, self._layout = _Box("depth"), _Box("layout")
+            self._depth, self._layout = Box("depth"), Box("layout", "tensor")
         with gr.Row(elem_classes="ragged"):
-            self._roles = _Box("roles")
+            self._roles = Box("roles")
             with gr.Column():
-                self._components, self._types, self._parts = _Box("components"), _Box("types"), _Box("parts")
+                self._components, self._types, self._parts = Box("components"), Box("types"), Box("parts")
         boxes = (self._layout, self._roles, self._components, self._types, self._parts, self._depth)
         self.outputs = [output for box in boxes for output in box.outputs]
 

@@ -1,6 +1,9 @@
 // Runs once, inside a gr.HTML that provides `trigger`, `watch` and `props`.
 // Gradio makes an event of each name that is quoted here, which is why they are listed.
-const EVENTS = ['tensor', 'example', 'choice', 'dismiss', 'lab', 'sort', 'turn', 'export', 'scheme', 'dtype'];
+const EVENTS = [
+  'tensor', 'example', 'choice', 'pick', 'dismiss', 'lab', 'sort', 'turn', 'export', 'scheme', 'dtype',
+  'rules', 'side', 'swap', 'close', 'pair', 'changes', 'measure', 'halt',
+];
 
 // With a <base>, Plotly writes the whole address into its clip paths, and the plots go blank when that changes.
 document.querySelector('base[href="./"]')?.remove();
@@ -9,6 +12,15 @@ document.querySelector('base[href="./"]')?.remove();
 document.addEventListener('click', (click) => {
   const { event, value } = click.target.closest?.('[data-event]')?.dataset ?? {};
   if (EVENTS.includes(event)) trigger(event, { value: /^\d+$/.test(value) ? Number(value) : value ?? null });
+});
+
+// Rules are sent once typing pauses, and both boxes together, so that only the latest message matters.
+let typing;
+document.addEventListener('input', (input) => {
+  if (!input.target.closest?.('.rules-box')) return;
+  clearTimeout(typing);
+  const send = () => trigger('rules', { value: [...document.querySelectorAll('.rules-box textarea')].map((box) => box.value) });
+  typing = setTimeout(send, 450);
 });
 
 // gr.Plot has no click event and does not follow its container's width, so each plot gets both as it appears.
@@ -21,7 +33,8 @@ new MutationObserver(() => {
     if (!plot.on || adopted.has(plot)) continue;
     adopted.add(plot);
     resizing.observe(plot);
-    if (plot.closest('#map, #layout')) plot.on('plotly_click', ({ points }) => trigger('tensor', { value: points[0].customdata }));
+    const event = EVENTS.find((name) => plot.closest(`.selects-${name}`));
+    if (event) plot.on('plotly_click', ({ points }) => trigger(event, { value: points[0].customdata }));
   }
 }).observe(document.body, { childList: true, subtree: true });
 
@@ -50,9 +63,10 @@ watch('value', () => {
   if (link !== undefined) {
     const url = new URL(location);
     const theme = url.searchParams.get('__theme');
-    const before = url.searchParams.get('a');
+    const sources = () => `${url.searchParams.get('a')} ${url.searchParams.get('b')}`;
+    const before = sources();
     url.search = [link, theme && `__theme=${encodeURIComponent(theme)}`].filter(Boolean).join('&');
-    history[fresh && url.searchParams.get('a') !== before ? 'pushState' : 'replaceState'](null, '', url);
+    history[fresh && sources() !== before ? 'pushState' : 'replaceState'](null, '', url);
     document.title = title;
   }
   if (file) {

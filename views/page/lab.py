@@ -60,9 +60,10 @@ class LabTab:
         return self.selected(view) | self._results.draw(view.visit) | self._idle("") | fresh
 
     def selected(self, view: View) -> Updates:
-        tensor, attached = view.selected, view.visit.original is not None
+        catalogue, tensor, attached = view.model.catalogue, view.selected, view.visit.original is not None
         stack = tensor and tensor.stacked_experts
-        real = tensor and view.model.catalogue.holds_weights(tensor) and not tensor.is_quantized
+        lent = tensor and matrix.base_with_weights(catalogue, tensor)
+        real = lent or (tensor and catalogue.holds_weights(tensor) and not tensor.is_quantized)
         return self._results.table(view.visit, tensor) | {
             self.matrix: gr.update(value=tensor and printable(tensor.name)),
             self._expert: gr.update(visible=bool(stack), value=0, label=f"Expert, 0–{(stack or 1) - 1}"),
@@ -152,6 +153,8 @@ def _advice(view: View) -> str:
         return notice("warning", obstacle + " Attach the float original to run it." * needs_only_weights)
     if attached:
         return notice("info", f"The weights will come from the float original, {attached.source}.")
+    if base := matrix.base_with_weights(catalogue, tensor):
+        return notice("info", f"The rules make it {tensor.type}. The weights will come from {base.name}.")
     if not catalogue.holds_weights(tensor):
         return notice(
             "info",

@@ -32,7 +32,7 @@ class OverviewTab:
                         modes, value="type", label="Colour by", show_label=False, container=False, elem_id="colour"
                     )
                 self._legend = html()
-                self._map = plot("map")
+                self._map = plot("map", "tensor")
                 self._outside = html()
             with gr.Column(scale=0, min_width=260, elem_classes="box side"):
                 self._detail = html()

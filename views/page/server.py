@@ -11,7 +11,10 @@ import gradio as gr
 
 from inspector import InputError, engine
 from views import markup
+from views.page.collection import CollectionTable
 from views.page.examples import EXAMPLES
+from views.page.sidebar import Sidebar
+from views.page.sides import Sides
 from views.page.site import Site
 from views.page.sources import Sources
 from views.page.wiring import Wiring, html
@@ -26,9 +29,12 @@ def build(site: Site) -> gr.Blocks:
         title="Quantscope", fill_width=True, analytics_enabled=False, delete_cache=(_HOUR, 24 * _HOUR)
     ) as page:
         wiring = Wiring(site)
+        models = CollectionTable()
         start_page = html(markup.render("start", examples=EXAMPLES), visible=False)
         workspace = Workspace(wiring)
-        Sources(wiring, workspace, start_page).follow_links(page)
+        sidebar = Sidebar(site)
+        sides = Sides(wiring, workspace, sidebar)
+        Sources(wiring, sides, sidebar, models, start_page).follow_links(page)
         workspace.lab.show_hardware(page.load)
     return page
 

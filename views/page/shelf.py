@@ -9,10 +9,12 @@ from inspector import Catalogue, Tensor, coverage, grid
 from inspector.opening import Request
 from parsers.access.opener import Progress
 from views.colouring import first_mode, type_colours
+from views.pairing import Pairing
 
 T = TypeVar("T")
 
-_MOST_MODELS = 16
+_LEAST_MODELS, _MOST_MODELS = 4, 16  # one visit needs A and B, each with and without rules
+_MOST_PAIRINGS = 4
 _MOST_TENSORS = 1_000_000
 
 
@@ -27,7 +29,7 @@ class Model:
         self.grid = grid.build(catalogue)
         self.plan = coverage.build(catalogue)
         self.first_mode = first_mode(self.grid)
-        self.type_colours = type_colours(catalogue)
+        self.type_colours = type_colours(catalogue.tensors)
         self.sharded = len({part.file for tensor in catalogue.tensors for part in tensor.parts}) > 1
         self._numbers = {id(tensor): number for number, tensor in enumerate(catalogue.tensors)}
 
@@ -44,6 +46,7 @@ class Shelf:
 
     def __init__(self) -> None:
         self._models: OrderedDict[Request, Model] = OrderedDict()
+        self._pairings: OrderedDict[tuple[Model, Model], Pairing] = OrderedDict()
         self._lock = threading.Lock()
 
     def get(self, request: Request) -> Model:
@@ -54,14 +57,32 @@ class Shelf:
         return self.read(request)
 
     def read(self, request: Request, progress: Progress | None = None) -> Model:
-        """Reads the source afresh: a file that is opened again has often just been rewritten."""
-        model = Model(request.open(progress))
+        """Reads the source or its rules afresh: a file that is opened again has often just been rewritten."""
+        if request.rules is None:
+            model = Model(request.open(progress))
+        else:
+            model = Model(request.applied_to(self.get(request.without_rules).catalogue))
         with self._lock:
+            for stale in [own for own in self._models if own.without_rules == request]:
+                del self._models[stale]
             self._models[request] = model
             self._models.move_to_end(request)
-            while len(self._models) > 1 and self._overfull():
+            while len(self._models) > _LEAST_MODELS and self._overfull():
                 self._models.popitem(last=False)
         return model
+
+    def forget(self, request: Request) -> None:
+        with self._lock:
+            self._models.pop(request, None)
+
+    def pairing(self, a: Model, b: Model) -> Pairing:
+        pairing = self._pairings.get((a, b)) or Pairing(a.catalogue, b.catalogue)
+        with self._lock:
+            self._pairings[a, b] = pairing
+            self._pairings.move_to_end((a, b))
+            while len(self._pairings) > _MOST_PAIRINGS:
+                self._pairings.popitem(last=False)
+        return pairing
 
     def _overfull(self) -> bool:
         tensors = sum(len(model.catalogue.tensors) for model in self._models.values())

@@ -1,27 +1,57 @@
 """What all visitors share, and what each has of their own."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
-from urllib.parse import urlencode
 
 from inspector import InputError, LabReport, Tensor
+from inspector.collection import Member
+from inspector.comparing.distance import Distance
 from inspector.opening import Request
 from inspector.table import Query
 from parsers.access import pasted
 from parsers.access.locate import tidy
 from parsers.access.policy import Policy
 from views.page.shelf import Model, Shelf
+from views.pairing import Pairing
 
-TABS = ("overview", "tensors", "lab", "metadata")
+TABS = ("overview", "tensors", "compare", "lab", "metadata")
+SIDES = ("a", "b")
+
+
+class Side(NamedTuple):
+    source: Request | None = None
+    typed: str = ""  # what its box of rules holds
+    rules: str = ""  # the last of those that could be applied
+
+
+class Budget(NamedTuple):
+    context: int = 8192
+    cache_type: str = "f16"
+    gibibytes: float | None = None
+
+
+@dataclass
+class Collection:
+    """A folder of several models, and those picked in its table."""
+
+    request: Request
+    members: list[Member]
+    picks: dict[str, int] = field(default_factory=dict)  # by side
+    is_open: bool = True
+
+    def request_of(self, number: int) -> Request:
+        return replace(self.request, source=self.members[number].choice.source)
 
 
 @dataclass
 class Visit:
     """One browser tab's state. Handlers change it in place."""
 
-    request: Request | None = None
-    opening: Request | None = None  # the latest that was asked for
-    choices: list[Request] = field(default_factory=list)
+    sides: Mapping[str, Side] = field(default_factory=lambda: dict.fromkeys(SIDES, Side()))
+    side: str = "a"  # the one that the tabs show
+    opening: object = None  # stands for the latest attempt to open something
+    collection: Collection | None = None
     tab: str = "overview"
     tensor: int | None = None  # its number in the catalogue
     colour: str | None = None  # None leaves it to the model
@@ -31,44 +61,62 @@ class Visit:
     run: object = None  # stands for the Lab run that may still report
     report: LabReport | None = None
     scheme: str | None = None  # whose outputs and errors are drawn
+    pair: int | None = None  # which of the selected tensor's pairs
+    changes_page: int = 0
+    measuring: object = None  # stands for the comparison by value that may still report
+    distances: Mapping[int, Distance] = field(default_factory=dict)
+    budget: Budget = field(default_factory=Budget)
 
-    def start_over(self, request: Request) -> None:
-        """Forgets what belonged to the previous model."""
-        self.request, self.tab, self.query, self.page = request, "overview", Query(), 0
+    @property
+    def request(self) -> Request | None:
+        return self.request_of(self.side)
+
+    def request_of(self, side: str) -> Request | None:
+        """Rules for B with no source of its own apply to A's."""
+        own = self.sides[side]
+        source = own.source or (self.sides["a"].source if own.rules else None)
+        return source and replace(source, rules=own.rules or None)
+
+    def change(self, side: str, to: Side) -> None:
+        self.sides = {**self.sides, side: to}
+
+    def forget_model(self) -> None:
+        self.query, self.page = Query(), 0
         self.tensor = self.original = self.run = self.report = None
+
+    def forget_comparison(self) -> None:
+        self.distances, self.changes_page = {}, 0
+        self.pair = self.measuring = None
 
 
 class View(NamedTuple):
-    """A visit with its model at hand."""
+    """A visit with its models at hand."""
 
     visit: Visit
-    model: Model
+    models: Mapping[str, Model]  # by side
+    pairing: Pairing | None
+
+    @property
+    def model(self) -> Model:
+        return self.models[self.visit.side]
 
     @property
     def selected(self) -> Tensor | None:
         return self.model.numbered(self.visit.tensor)
 
-    def link(self) -> str:
-        """The query string that brings this view back. Picked files and pasted text have none."""
-        visit = self.visit
-        if not visit.request or not visit.request.address:
-            return ""
-        state = {"a": visit.request.address, **self.state(), "dtype": visit.request.dtype}
-        return urlencode({key: value for key, value in state.items() if value}, safe="/:@", errors="replace")
-
-    def state(self) -> dict[str, str]:
-        """What a link holds besides the source."""
-        visit, tensor = self.visit, self.selected
-        original = visit.original.address if visit.original else None
-        state = {"tab": visit.tab, "tensor": tensor and tensor.name, "colour": visit.colour, "original": original}
-        return {key: value for key, value in state.items() if value}
+    @property
+    def pair(self) -> int | None:
+        """The number of the selected tensor's pair."""
+        if self.pairing is None:
+            return None
+        return self.pairing.holding(self.selected, SIDES.index(self.visit.side), self.visit.pair)
 
 
 @dataclass(frozen=True)
 class Site:
     policy: Policy
     hosted: bool
-    start: str | None  # the source that a visit without one begins with
+    starts: tuple[str, ...]  # the sources that a visit without any begins with
     shelf: Shelf
     start_dtype: str | None = None
 
@@ -78,4 +126,5 @@ class Site:
     def view(self, visit: Visit) -> View:
         if visit.request is None:
             raise InputError("This page has lost its model, probably because the server restarted. Reload the page.")
-        return View(visit, self.shelf.get(visit.request))
+        models = {side: self.shelf.get(request) for side in SIDES if (request := visit.request_of(side))}
+        return View(visit, models, self.shelf.pairing(*models.values()) if len(models) == 2 else None)

@@ -1,159 +1,168 @@
-"""The ways to open a model: the box, the file chooser, pasted text, an example, a choice among several, and a link."""
+"""The ways to open a model: the box, the file chooser, pasted text, an example, a folder's table, and a link."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
+from typing import Any
 
 import gradio as gr
 
-from inspector import SeveralModelsError, summary
+from inspector import SeveralModelsError
 from inspector.opening import Request
 from parsers import dtypes
-from views import markup
-from views.colouring import MODES
+from views.page import links
+from views.page.collection import CollectionTable
 from views.page.examples import EXAMPLES
 from views.page.shelf import item_at
-from views.page.site import TABS, View, Visit
-from views.page.wiring import Updates, Wiring, failure, html, notice, streamed
-from views.page.workspace import Workspace
+from views.page.sidebar import Inputs, Sidebar
+from views.page.sides import Sides
+from views.page.site import SIDES, Visit
+from views.page.wiring import Updates, Wiring, failure, notice, streamed
 
-_PASTE_HINT = "A gguf-dump, a log, a config, a manifest or a plan"
-_MOST_CHOICES = 1000
 _PROGRESS_SECONDS = 0.4
 
 
 class Sources:
-    def __init__(self, wiring: Wiring, workspace: Workspace, start_page: gr.HTML) -> None:
-        self._wiring, self._site, self._workspace, self._start_page = wiring, wiring.site, workspace, start_page
+    def __init__(
+        self, wiring: Wiring, sides: Sides, sidebar: Sidebar, models: CollectionTable, start_page: gr.HTML
+    ) -> None:
+        self._wiring, self._site, self._sides, self._inputs = wiring, wiring.site, sides, sidebar.sides
+        self._models, self._start_page = models, start_page
         self._readers = ThreadPoolExecutor(16, thread_name_prefix="headers")
-        with gr.Sidebar(width=270, elem_id="sidebar"):
-            html('<a class="brand" href="./">Quantscope</a><p class="quiet">See where the bits went</p>')
-            label = "Hub repository" if self._site.hosted else "Path, repository or URL"
-            self._box = gr.Textbox(
-                label=label, placeholder="hf:org/repo", max_lines=1, elem_id="source", autofocus=True
-            )
-            button = gr.Button("Open", variant="primary")
-            chooser = gr.UploadButton("Choose files", file_count="multiple")
-            self._text = gr.Textbox(
-                label="Or paste a text", placeholder=_PASTE_HINT, lines=3, max_lines=3, elem_id="text"
-            )
-            read_text = gr.Button("Read text")
-            self._siblings = html()
-            html(markup.render("about", hosted=self._site.hosted, examples=EXAMPLES))
-
-        self._settings = wiring.settings([self._box, self._siblings, start_page, *workspace.outputs], long=True)
-        gr.on([self._box.submit, button.click], self._typed, [wiring.visit, self._box], **self._settings)
-        gr.on([self._text.submit, read_text.click], self._pasted, [wiring.visit, self._text], **self._settings)
-        wiring.bridge.dtype(self._retyped, [wiring.visit], **self._settings)
-        chooser.upload(self._picked, [wiring.visit, chooser], **self._settings)
-        wiring.bridge.example(self._example, [wiring.visit], **self._settings)
-        wiring.bridge.choice(self._chosen, [wiring.visit], **self._settings)
-        wiring.bridge.dismiss(self._dismiss, [wiring.visit], **self._settings)
+        self._settings = wiring.settings([models.table, start_page, *sides.outputs], long=True)
+        for side, inputs in sidebar.sides.items():
+            self._bind(side, inputs)
+        clicks: dict[str, Any] = {"dtype": self._retyped, "example": self._example, "dismiss": self._dismiss}
+        for event, handler in (clicks | {"choice": self._chosen, "pick": self._marked}).items():
+            getattr(wiring.bridge, event)(handler, [wiring.visit], **self._settings)
 
     def follow_links(self, page: gr.Blocks) -> None:
         page.load(self._linked, [self._wiring.visit], **self._settings)
 
-    @streamed
-    def _typed(self, visit: Visit, source: str | None) -> Iterator[Updates]:
-        yield from self._open(visit, self._site.request(source or ""))
+    def _bind(self, side: str, inputs: Inputs) -> None:
+        site, state = self._site, self._wiring.visit
 
-    @streamed
-    def _pasted(self, visit: Visit, text: str | None) -> Iterator[Updates]:
-        yield from self._open(visit, Request(text or "", self._site.policy, pasted=True))
+        @streamed
+        def typed(visit: Visit, source: str | None) -> Iterator[Updates]:
+            yield from self._open(visit, {side: site.request(source or "")})
+
+        @streamed
+        def pasted(visit: Visit, text: str | None) -> Iterator[Updates]:
+            yield from self._open(visit, {side: Request(text or "", site.policy, pasted=True)})
+
+        @streamed
+        def picked(visit: Visit, paths: list[str] | None) -> Iterator[Updates]:
+            files = tuple(map(str, paths or ()))
+            yield from self._open(visit, {side: Request("", site.policy.granting(*files), files)})
+
+        gr.on([inputs.box.submit, inputs.open.click], typed, [state, inputs.box], **self._settings)
+        gr.on([inputs.text.submit, inputs.read_text.click], pasted, [state, inputs.text], **self._settings)
+        inputs.chooser.upload(picked, [state, inputs.chooser], **self._settings)
 
     @streamed
     def _retyped(self, visit: Visit, click: gr.EventData) -> Iterator[Updates]:
         """The same source and view with another dtype, or with none."""
-        if visit.request:
-            request = replace(visit.request, dtype=item_at(dtypes.CHOICES, getattr(click, "value", None)))
-            yield from self._open(visit, request, self._site.view(visit).state())
-
-    @streamed
-    def _picked(self, visit: Visit, paths: list[str] | None) -> Iterator[Updates]:
-        files = tuple(map(str, paths or ()))
-        yield from self._open(visit, Request("", self._site.policy.granting(*files), files))
+        if source := visit.sides[visit.side].source:
+            request = replace(source, dtype=item_at(dtypes.CHOICES, getattr(click, "value", None)))
+            yield from self._open(visit, {visit.side: request}, links.state(self._site.view(visit)))
 
     @streamed
     def _example(self, visit: Visit, click: gr.EventData) -> Iterator[Updates]:
         if example := item_at(EXAMPLES, getattr(click, "value", None)):
-            yield from self._open(visit, self._site.request(example.source))
+            yield from self._open(visit, {"a": self._site.request(example.source)})
 
     @streamed
     def _chosen(self, visit: Visit, click: gr.EventData) -> Iterator[Updates]:
-        if request := item_at(visit.choices, getattr(click, "value", None)):
-            yield from self._open(visit, request)
+        number = getattr(click, "value", None)
+        if (own := visit.collection) and item_at(own.members, number) and isinstance(number, int):
+            own.picks = own.picks | {"a": number}
+            yield from self._open(visit, {"a": own.request_of(number)})
+
+    @streamed
+    def _marked(self, visit: Visit, click: gr.EventData) -> Iterator[Updates]:
+        """Its value is a side and a row, as in `b3`. Once there are two, they open."""
+        value, own = str(getattr(click, "value", None)), visit.collection
+        side, number = value[:1], int(value[1:]) if value[1:].isdecimal() and len(value) < 8 else -1
+        if own is None or side not in SIDES or not item_at(own.members, number):
+            return
+        own.picks, own.is_open = own.picks | {side: number}, True
+        if len(own.picks) < len(SIDES):
+            yield self._models.draw(visit)
+        else:
+            yield from self._open(visit, {key: own.request_of(own.picks[key]) for key in SIDES})
 
     @streamed
     def _linked(self, visit: Visit, request: gr.Request) -> Iterator[Updates]:
         link = dict(request.query_params)
-        if source := link.get("a") or self._site.start:
-            dtype = link.get("dtype") or (None if link.get("a") else self._site.start_dtype)
-            yield from self._open(visit, self._site.request(source, dtype), link)
+        if sources := links.sources(link, self._site):
+            yield from self._open(visit, sources, link)
         else:
             yield {self._start_page: gr.update(visible=True)}
 
     def _dismiss(self, visit: Visit) -> Updates:
         """Also gives up on a source that is still being read."""
         visit.opening = None
-        return {self._wiring.notice: "", self._start_page: gr.update(visible=visit.request is None)}
+        return {self._wiring.notice: ""} | self._start_if_empty(visit)
 
-    def _open(self, visit: Visit, request: Request, link: Mapping[str, str] | None = None) -> Iterator[Updates]:
-        """Whatever goes wrong, the model that was open and the text that was typed both stay."""
-        shards = ""
+    def _open(self, visit: Visit, sources: Mapping[str, Request], link: links.Link | None = None) -> Iterator[Updates]:
+        """Whatever goes wrong, the models that were open and the text that was typed stay."""
+        visit.opening = attempt = object()
+        boxes: Updates = {
+            self._inputs[side].box: own.address or ("" if own.files or own.pasted else gr.skip())
+            for side, own in sources.items()
+        }
+        read: dict[str, Request] = {}
+        fault: Exception | None = None
+        for side, request in sources.items():
+            fault = yield from self._read(visit, request, boxes)
+            if visit.opening is not attempt:  # the user has asked for another meanwhile
+                return
+            if fault:
+                break
+            read[side] = request
+        shown = boxes
+        try:
+            shown |= self._sides.opened(visit, read, link or {}) | self._folded(visit) if read else {}
+        except Exception as error:  # whatever it is, the spinner must go
+            fault = error
+        if isinstance(fault, SeveralModelsError):
+            shown |= {self._wiring.notice: "", self._start_page: gr.update(visible=False)}
+            yield shown | (self._wiring.address_of(request.address) if request.address and not visit.request else {})
+            yield from self._models.fill(visit, request, fault)
+        else:
+            yield (
+                shown
+                | self._start_if_empty(visit)
+                | ({self._wiring.notice: failure(fault, close="Dismiss")} if fault else {})
+            )
+
+    def _read(self, visit: Visit, request: Request, boxes: Updates) -> Generator[Updates, None, Exception | None]:
+        """Puts it on the shelf, with progress. `boxes` go out with the first report, and are not sent again."""
+        attempt, shards = visit.opening, ""
 
         def count(done: int, total: int) -> None:
             nonlocal shards
             shards = f" Header {done} of {total}."
 
-        visit.opening = request = replace(request)  # a copy, to tell this attempt from another at the same source
         reading = self._readers.submit(self._site.shelf.read, request, count)
-        box = {self._box: request.address or ("" if request.files or request.pasted else gr.skip())}
-        while not wait([reading], _PROGRESS_SECONDS).done and visit.opening is request:
-            yield box | {self._wiring.notice: notice("working", f"Reading {request.title}…{shards}", close="Cancel")}
-            box = {}
-        if visit.opening is not request:  # the user has asked for another meanwhile
-            return
-        try:
-            shown = self._show(View(visit, reading.result()), request, link or {})
-        except SeveralModelsError as error:
-            choices = error.choices[:_MOST_CHOICES]
-            visit.choices = [replace(request, source=choice.source) for choice in choices]
-            offered = {
-                self._wiring.notice: markup.render("choices", message=str(error), choices=choices),
-                self._siblings: markup.render("siblings", choices=choices),
-                self._start_page: gr.update(visible=False),
+        while not wait([reading], _PROGRESS_SECONDS).done:
+            if visit.opening is not attempt:
+                return None
+            yield boxes | {self._wiring.notice: notice("working", f"Reading {request.title}…{shards}", close="Cancel")}
+            boxes.clear()
+        fault = reading.exception()
+        return fault if isinstance(fault, Exception) else None
+
+    def _folded(self, visit: Visit) -> Updates:
+        """The table stays at hand while one of its models is open."""
+        if own := visit.collection:
+            numbers = {own.request_of(number): number for number in range(len(own.members))}
+            sources = {
+                side: replace(it.source, dtype=own.request.dtype) for side, it in visit.sides.items() if it.source
             }
-            yield box | offered
-        except Exception as error:  # whatever it is, the spinner must go
-            failed = {self._wiring.notice: failure(error, close="Dismiss")}
-            yield box | failed | {self._start_page: gr.update(visible=visit.request is None)}
-        else:
-            yield box | shown
+            own.picks, own.is_open = {side: numbers[it] for side, it in sources.items() if it in numbers}, False
+            visit.collection = own if own.picks else None
+        return self._models.draw(visit)
 
-    def _show(self, view: View, request: Request, link: Mapping[str, str]) -> Updates:
-        """If drawing fails, the visit stays with the model that the page still shows."""
-        before = vars(view.visit).copy()
-        try:
-            remark = self._restore(view, request, link)
-            shown = self._workspace.opened(view)
-        except Exception:
-            vars(view.visit).update(before)
-            raise
-        shown |= {self._wiring.notice: remark, self._start_page: gr.update(visible=False)}
-        is_sibling = any(replace(choice, dtype=request.dtype) == request for choice in view.visit.choices)
-        return shown if is_sibling else shown | {self._siblings: ""}
-
-    def _restore(self, view: View, request: Request, link: Mapping[str, str]) -> str:
-        """Starts the visit over on a new model, as the link has it. Returns a notice about what the link lacks."""
-        visit, catalogue = view.visit, view.model.catalogue
-        wanted = link.get("tensor")
-        linked = catalogue.by_name.get(wanted or "")
-        tensor = linked or summary.typical_matrix(catalogue)
-        visit.start_over(request)
-        visit.tensor = view.model.number(tensor) if tensor else None
-        visit.tab = link["tab"] if link.get("tab") in TABS else visit.tab
-        visit.colour = link["colour"] if link.get("colour") in MODES else None
-        visit.original = self._site.request(link["original"]) if link.get("original") else None
-        if wanted and not linked:
-            return notice("warning", f"The link selects {wanted}, which this model lacks.", close="Dismiss")
-        return ""
+    def _start_if_empty(self, visit: Visit) -> Updates:
+        return {self._start_page: gr.update(visible=visit.request is None and visit.collection is None)}

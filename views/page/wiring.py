@@ -12,6 +12,7 @@ import gradio as gr
 from inspector import InputError, SeveralModelsError
 from parsers.wording import listed, printable
 from views import markup
+from views.page import links
 from views.page.site import Site, View, Visit
 
 Updates = dict[Any, Any]  # component to new value
@@ -55,8 +56,9 @@ def failure(error: Exception, *, close: str | None = None) -> str:
     return notice("error", message, close=close)
 
 
-def plot(elem_id: str) -> gr.Plot:
-    return gr.Plot(show_label=False, container=False, elem_id=elem_id)
+def plot(elem_id: str, selects: str | None = None) -> gr.Plot:
+    """A click on one that `selects` a tensor or a pair raises the event of that name."""
+    return gr.Plot(show_label=False, container=False, elem_id=elem_id, elem_classes=selects and f"selects-{selects}")
 
 
 def streamed(handler: Callable[..., Iterator[Updates]]) -> Callable[..., Iterator[Any]]:
@@ -117,7 +119,13 @@ class Wiring:
 
     def address(self, view: View, *, fresh: bool = False) -> Updates:
         """Brings the browser's address up to date. A fresh model also gets an entry in its history."""
-        return self._tell(link=view.link(), fresh=fresh, title=f"{printable(view.model.catalogue.name)} · Quantscope")
+        return self._tell(
+            link=links.of(view), fresh=fresh, title=f"{printable(view.model.catalogue.name)} · Quantscope"
+        )
+
+    def address_of(self, source: str) -> Updates:
+        """For a source that has no view of its own."""
+        return self._tell(link=links.encoded({"a": source}), fresh=True, title=f"{printable(source)} · Quantscope")
 
     def download(self, name: str, text: str) -> Updates:
         return self._tell(file={"name": printable(name), "text": text})

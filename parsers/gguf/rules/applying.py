@@ -7,12 +7,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from parsers import integrity
-from parsers.catalogue import Basis, Catalogue, Finding, Shape, Tensor
-from parsers.errors import InputError
+from parsers.catalogue import MAIN_TOWER, Basis, Catalogue, Finding, Shape, Tensor
 from parsers.gguf import presets
 from parsers.gguf.rules.mixture import BUILD, Mixture, is_embedding
 from parsers.gguf.rules.recipe import Override, Recipe
 from parsers.gguf.types import BY_NAME, GgmlType
+from parsers.hf import families
 from parsers.patterns import BoundedPatterns
 from parsers.wording import counted, listed
 
@@ -31,6 +31,7 @@ _FALLBACKS = {
     "Q6_K": "Q8_0",
 }
 _BLOCK = re.compile(r"blk\.([0-9]+)\.")
+_MEDIA_TOWERS = ("vision", "audio")
 
 
 class _Choice(NamedTuple):
@@ -39,37 +40,53 @@ class _Choice(NamedTuple):
     may_fall_back: bool = False
 
 
+_IN_PROJECTOR = _Choice(None, "The converter puts it in a separate mmproj file, which stays in floats.")
+
+
 def apply(source: Catalogue, recipe: Recipe) -> Catalogue:
-    if not source.tensors or any(tensor.shape is None for tensor in source.tensors):
-        raise InputError(f"{source.name} does not give every tensor's shape, so no rules can be applied to it.")
     is_gguf = all(tensor.gguf_name == tensor.name for tensor in source.tensors)
+    tensors = source.tensors if is_gguf else list(_as_converted(source))
+    has_main = not is_gguf and any(tensor.tower == MAIN_TOWER and tensor.layer is not None for tensor in tensors)
+    inside = [tensor for tensor in tensors if not (has_main and tensor.tower in _MEDIA_TOWERS)]
     # Separate experts have one GGUF name, as the converter stacks them.
-    shapes = {_name(own): (*([2] if own.expert is not None else []), *(own.shape or ())) for own in source.tensors}
+    shapes = {_name(own): (*([2] if own.expert is not None else []), *(own.shape or ())) for own in inside}
     chooser = _Chooser(source, recipe, list(shapes))
     choices = {name: _fitted(chooser.choose(name, shapes[name]), shapes[name]) for name in sorted(shapes, key=_order)}
-    result = Catalogue(
-        name=f"{source.name} as {recipe.preset or 'its recipe has it'}",
-        kind=source.kind,
-        format=f"Rules applied as llama.cpp build {BUILD} does",
-        tensors=[_converted(tensor, choices[_name(tensor)], is_gguf=is_gguf) for tensor in source.tensors],
-        source=source.source,
-        metadata={key: value for key, value in source.metadata.items() if key != "general.file_type"},
-        findings=[finding for finding in source.findings if finding.level == "error"],
-        complete=source.complete,
-        architecture=source.architecture,
-        preset=recipe.preset,
-        original=source.original,
-    )
-    misfits = [tensor for tensor in result.tensors if tensor.bytes is None]
-    result.findings += [
+    tensors = [_converted(tensor, choices.get(_name(tensor), _IN_PROJECTOR), is_gguf=is_gguf) for tensor in tensors]
+    misfits = [tensor for tensor in tensors if tensor.bytes is None and tensor.scheme]
+    findings = [
         *integrity.about("error", misfits, "llama-quantize would fail, since rows are not whole blocks of the type in"),
         *chooser.findings(),
     ]
     if not is_gguf:
         message = "This is not a GGUF model, and its converter may add, split or trim tensors: sizes are estimates."
-        result.findings.append(Finding("info", message))
+        findings.append(Finding("info", message))
+    stated = {"general.file_type": presets.number_of(recipe.preset)} if recipe.preset and is_gguf else {}
+    result = source.requantized(
+        name=f"{source.name} {recipe.title}",
+        format=f"Rules applied as llama.cpp build {BUILD} does",
+        tensors=tensors,
+        metadata=source.metadata | stated,
+        findings=findings,
+        preset=recipe.preset,
+    )
     presets.explain(result)
     return result
+
+
+def _as_converted(source: Catalogue) -> Iterator[Tensor]:
+    """Projections that a quantizer or a runtime has fused come apart again, as do stacks of gates and ups."""
+    apart = {tensor.role for tensor in source.tensors if not tensor.fused}
+    are_all_apart = families.keeps_projections_apart(source.architecture.name)
+    for tensor in source.tensors:
+        members = [role for role, _ in tensor.fused]
+        is_split = are_all_apart or tensor.stacked_experts or apart.issuperset(members)
+        if not (members and is_split and tensor.shape and tensor.tower == MAIN_TOWER):
+            yield tensor
+            continue
+        for role, rows in tensor.fused:
+            shape, name = (*tensor.shape[:-2], rows, tensor.shape[-1]), f"blk.{tensor.layer}.{role}.weight"
+            yield replace(tensor, name=f"{tensor.name}[{role}]", role=role, shape=shape, fused=(), gguf_name=name)
 
 
 def _name(tensor: Tensor) -> str:
@@ -166,7 +183,7 @@ def _converted(tensor: Tensor, choice: _Choice, *, is_gguf: bool) -> Tensor:
     )
     if choice.type is None and is_gguf:
         return described
-    kind = choice.type or BY_NAME["F16" if choice.reason else "F32"]
+    kind = choice.type or BY_NAME["F16" if choice.reason and not tensor.is_vector else "F32"]
     size = kind.size(tensor.shape or ())
     basis: Basis = "unknown" if size is None else "exact" if is_gguf else "estimated"
     return replace(described, type=kind.name, bits=kind.bits, bytes=size, basis=basis, scheme=kind.scheme)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from parsers.errors import InputError
 from parsers.gguf import presets
 from parsers.gguf.types import BY_NAME, GgmlType
-from parsers.wording import shortened
+from parsers.wording import counted, shortened
 
 _COMMAND = re.compile(r"""(?:^|[\s/\\"'])(?:llama-)?quantize(?:\.exe)?["']?(?=\s)|^(?=\s*+--[a-z])""")
 _CONTINUATION = re.compile(r"[\\^`] *\n")  # of sh, cmd and PowerShell
@@ -33,10 +33,20 @@ class Recipe:
     is_pure: bool = False
     has_imatrix: bool = False
 
+    @property
+    def title(self) -> str:
+        """Follows the model's name."""
+        count = len(self.overrides) + sum(map(bool, (self.embedding_type, self.output_type, self.leaves_output)))
+        words = [
+            self.preset and f"as {'pure ' * self.is_pure}{self.preset}",
+            count and f"with {counted(count, 'rule')}",
+        ]
+        return " ".join(word for word in words if word)
+
 
 def parse(text: str, read_file: Callable[[str], str]) -> Recipe:
     """`read_file` gives the text of a file that a command line names."""
-    uncommented = "\n".join(line for line in text.split("\n") if not line.lstrip().startswith(("#", "```")))
+    uncommented = _uncommented(text)
     if command := _COMMAND.search(uncommented):
         return _command_line(uncommented[command.end() :], read_file)
     recipe = Recipe()
@@ -48,6 +58,14 @@ def parse(text: str, read_file: Callable[[str], str]) -> Recipe:
     if not (recipe.preset or recipe.overrides):
         raise InputError("There are no rules. Give a preset such as Q4_K_M, lines of regex=type, or a command line.")
     return recipe
+
+
+def is_command(text: str) -> bool:
+    return _COMMAND.search(_uncommented(text)) is not None
+
+
+def _uncommented(text: str) -> str:
+    return "\n".join(line for line in text.split("\n") if not line.lstrip().startswith(("#", "```")))
 
 
 def _words(text: str, unit: str) -> Iterator[tuple[str, str]]:

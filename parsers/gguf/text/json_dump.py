@@ -5,7 +5,7 @@ from typing import Any
 from parsers import integrity
 from parsers.catalogue import Catalogue
 from parsers.gguf.text import listing
-from parsers.metadata import as_shape, count_at, object_at, text_at
+from parsers.metadata import UNLISTED_ARRAY, as_shape, count_at, object_at, text_at
 from parsers.text.document import Document
 
 
@@ -48,4 +48,4 @@ def _in_order(entries: dict[str, Any]) -> list[tuple[str, Any]]:
 
 
 def _value(entry: dict[str, Any]) -> Any:
-    return entry.get("value", "[an array; --json-array would list it]" if "array_types" in entry else None)
+    return entry.get("value", UNLISTED_ARRAY if "array_types" in entry else None)

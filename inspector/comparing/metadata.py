@@ -1,0 +1,56 @@
+"""The metadata in which two catalogues differ. What a text has only shortened or rounded is no difference."""
+
+import math
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+from parsers.catalogue import Catalogue
+from parsers.metadata import UNLISTED_ARRAY, ArrayPreview, LongArray, PackedArray
+
+_ELLIPSIS, _LONGEST_SHORTENED = "...", 80
+_ABOUT_THE_TEXT = ("log.", "GGUF.")
+
+
+class Difference(NamedTuple):
+    key: str
+    a: Any  # None where that side lacks the key
+    b: Any
+
+
+def differences(a: Catalogue, b: Catalogue) -> list[Difference]:
+    """Those with a value on both sides come first. Two formats share no keys, so their architectures stand in."""
+    if a.metadata.keys() & b.metadata.keys():
+        keys = [key for key in a.metadata | b.metadata if not key.startswith(_ABOUT_THE_TEXT)]
+        found = [Difference(key, a.metadata.get(key), b.metadata.get(key)) for key in keys]
+    else:
+        theirs = asdict(b.architecture)
+        found = [Difference(f"architecture.{key}", own, theirs[key]) for key, own in asdict(a.architecture).items()]
+        found = [own for own in found if own.a is not None and own.b is not None]
+    return sorted((own for own in found if not _agree(own.a, own.b)), key=lambda own: own.a is None or own.b is None)
+
+
+def _agree(a: Any, b: Any) -> bool:
+    if UNLISTED_ARRAY in (a, b):
+        return a is not None and b is not None
+    if isinstance(a, PackedArray) and a == b:
+        return True
+    if isinstance(a, list | tuple | LongArray) and isinstance(b, list | tuple | LongArray):
+        is_preview = isinstance(a, ArrayPreview) or isinstance(b, ArrayPreview)
+        items = zip(a, b, strict=False)
+        # A preview's strings are escaped, cut or stripped in too many ways.
+        return len(a) == len(b) and all(_agree(x, y) or (is_preview and isinstance(x, str)) for x, y in items)
+    if isinstance(a, float) and isinstance(b, float):
+        is_rounded = any(x == round(y, 6) for x, y in ((a, b), (b, a)))  # logs print six decimals
+        return is_rounded or math.isclose(a, b, rel_tol=1e-6) or (math.isnan(a) and math.isnan(b))
+    if isinstance(a, str) and isinstance(b, str) and any(map(_is_shortened, (a, b))):
+        first, second = (_squeezed(own.partition(_ELLIPSIS)[0] if _is_shortened(own) else own) for own in (a, b))
+        return first.startswith(second) or second.startswith(first)
+    return a == b
+
+
+def _is_shortened(text: str) -> bool:
+    return _ELLIPSIS in text and len(text) <= _LONGEST_SHORTENED
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.replace("\\n", " ").split())

@@ -1,0 +1,40 @@
+"""A titled figure that appears only when there is something to draw."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gradio as gr
+import plotly.graph_objects as go
+
+from views import markup
+from views.colouring import Swatch
+from views.page.wiring import Updates, heading, html, plot
+
+
+class Box:
+    """Its title decides whether it shows, through CSS: Gradio can lose one of two quick changes of visibility."""
+
+    def __init__(self, elem_id: str, selects: str | None = None) -> None:
+        with gr.Column(elem_classes="box optional") as self.column:
+            self._title = html()
+            self._plot = plot(elem_id, selects)
+        self.outputs: list[Any] = [self._title, self._plot]
+
+    def show(
+        self,
+        figure: go.Figure | None,
+        title: str,
+        remark: str = "",
+        *,
+        leads: bool = False,
+        legend: Sequence[Swatch] = (),
+    ) -> Updates:
+        """A box that `leads` moves above the others of its column."""
+        key = markup.render("legend", legend=legend, mixed=False) if legend else ""
+        return self.under("" if figure is None else heading(title, remark, leads=leads) + key, figure)
+
+    def under(self, header: str, figure: go.Figure | None) -> Updates:
+        return {self._title: header, self._plot: figure}
+
+    def hide(self) -> Updates:
+        return self.under("", None)

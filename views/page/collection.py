@@ -1,0 +1,43 @@
+"""The table of a folder's or repository's models, above whatever is open."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+from inspector import SeveralModelsError, collection
+from inspector.opening import Request
+from views import markup, palette
+from views.page.site import Collection, Visit
+from views.page.wiring import Updates, html
+
+_MOST_ROWS = 1000
+
+
+class CollectionTable:
+    def __init__(self) -> None:
+        self.table = html(elem_id="collection")
+
+    def fill(self, visit: Visit, request: Request, several: SeveralModelsError) -> Iterator[Updates]:
+        """The rows come at once, and their figures as the headers are read."""
+        choices = several.choices[:_MOST_ROWS]
+        own = visit.collection = Collection(request, [collection.Member(choice) for choice in choices])
+        yield self.draw(visit)
+        with closing(collection.stream(request, choices)) as stream:
+            for members in stream:
+                if visit.collection is not own:
+                    return
+                if members != own.members:
+                    own.members = members
+                    yield self.draw(visit)
+
+    def draw(self, visit: Visit) -> Updates:
+        if (own := visit.collection) is None:
+            return {self.table: ""}
+        kinds = sorted({(tally.bits or 99, tally.label) for member in own.members for tally in member.types})
+        drawn = markup.render(
+            "collection",
+            collection=own,
+            order=collection.by_size(own.members),
+            colours=palette.of_kinds((name, None if bits == 99 else bits) for bits, name in kinds),
+            largest=max((member.totals.bytes or 0 for member in own.members if member.totals), default=0) or 1,
+        )
+        return {self.table: drawn}
