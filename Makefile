@@ -13,7 +13,7 @@ run: .venv/app-installed
 
 test: .venv/test-installed
 	tests/install-tools
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/lint-installed
 	$(BIN)/ruff check .

@@ -31,8 +31,12 @@ _EVERYTHING = slice(None)
 
 def read(catalogue: Catalogue, tensor: Tensor, rows: slice = _EVERYTHING, columns: slice = _EVERYTHING) -> np.ndarray:
     """Float32 values in logical orientation and the file's order, with all axes but the last flattened into rows."""
+    check_readable(catalogue, tensor)  # until then, the shape is only what a header claims
     height, width = matrix_shape(tensor)
-    return pick(catalogue, tensor, _numbers(range(height)[rows]), _numbers(range(width)[columns]))
+    down, across = range(height)[rows], range(width)[columns]
+    if not down or not across:
+        return np.empty((len(down), len(across)), np.float32)
+    return pick(catalogue, tensor, _numbers(down), _numbers(across))
 
 
 def pick(

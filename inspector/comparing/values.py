@@ -69,7 +69,8 @@ def stream(comparison: Comparison) -> Generator[Progress, None, None]:
     finally:
         stopped.set()
         pool.shutdown(wait=False, cancel_futures=True)
-    yield Progress(_without_strays(comparison, distances), pairs, 1)
+    in_order = dict(sorted(distances.items()))  # sums must not depend on which thread finished first
+    yield Progress(_without_strays(comparison, in_order), pairs, 1)
 
 
 def _is_remote(catalogue: Catalogue) -> bool:

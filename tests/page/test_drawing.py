@@ -44,6 +44,6 @@ def test_drawing(workspace, source):
         assert 'id="parameters"' in drawn(workspace, source, colour=colour, tensor=number)
 
 
-@pytest.mark.parametrize(("a", "b"), combinations_with_replacement(TEXTS, 2))
+@pytest.mark.parametrize(("a", "b"), list(combinations_with_replacement(TEXTS, 2)))
 def test_drawing_any_two(workspace, a, b):
     assert 'id="versus-parameters"' in drawn(workspace, f"example:{a}", f"example:{b}", tensor=1)

@@ -63,3 +63,10 @@ def test_garbled_header(opened, kind, changes):
         data[position % len(data)] = byte
     with suppress(InputError):
         show_everything(opened(bytes(data)))
+
+
+def test_nothing_is_allocated_for_a_shape_that_the_file_cannot_hold(opened):
+    catalogue = opened(gguf_bytes([Stored("huge", (2**40, 32), 0, bytes(128)), Stored("empty", (0, 2**40), 0, b"")]))
+    with pytest.raises(InputError, match="huge"):
+        read_weights(catalogue, "huge")
+    assert read_weights(catalogue, "empty").size == 0
