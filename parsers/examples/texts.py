@@ -69,7 +69,7 @@ def trellis_config(layers: int = 16) -> str:
 
 
 def markdown_dump(layers: int = 24) -> str:
-    """Every sixth layer has heads of twice the size."""
+    """Every sixth layer has a feed-forward network of twice the width."""
     tensors = list(_gguf_tensors(layers))
     keys = {
         "GGUF.version": 3,
@@ -109,14 +109,14 @@ def _gguf_tensors(layers: int) -> Iterator[tuple[str, Shape, str]]:
         wide = 2 if layer % 6 == 5 else 1
         more = "Q6_K" if layer < layers // 8 or layer >= 7 * layers // 8 or layer % 3 == 2 else "Q4_K"
         yield f"blk.{layer}.attn_norm", (_WIDTH,), "F32"
-        yield f"blk.{layer}.attn_q", (wide * _WIDTH, _WIDTH), "Q4_K"
-        yield f"blk.{layer}.attn_k", (wide * _KV_WIDTH, _WIDTH), "Q4_K"
-        yield f"blk.{layer}.attn_v", (wide * _KV_WIDTH, _WIDTH), more
-        yield f"blk.{layer}.attn_output", (_WIDTH, wide * _WIDTH), "Q4_K"
+        yield f"blk.{layer}.attn_q", (_WIDTH, _WIDTH), "Q4_K"
+        yield f"blk.{layer}.attn_k", (_KV_WIDTH, _WIDTH), "Q4_K"
+        yield f"blk.{layer}.attn_v", (_KV_WIDTH, _WIDTH), more
+        yield f"blk.{layer}.attn_output", (_WIDTH, _WIDTH), "Q4_K"
         yield f"blk.{layer}.ffn_norm", (_WIDTH,), "F32"
-        yield f"blk.{layer}.ffn_gate", (_HIDDEN, _WIDTH), "Q4_K"
-        yield f"blk.{layer}.ffn_up", (_HIDDEN, _WIDTH), "Q4_K"
-        yield f"blk.{layer}.ffn_down", (_WIDTH, _HIDDEN), more
+        yield f"blk.{layer}.ffn_gate", (wide * _HIDDEN, _WIDTH), "Q4_K"
+        yield f"blk.{layer}.ffn_up", (wide * _HIDDEN, _WIDTH), "Q4_K"
+        yield f"blk.{layer}.ffn_down", (_WIDTH, wide * _HIDDEN), more
     yield "output_norm", (_WIDTH,), "F32"
 
 

@@ -26,7 +26,7 @@ def paste(page, app, text):
     [
         ("duquant", {"bits": "4.54 bits", "bpw": "≈"}, 9),
         ("trellis", {"bits": "3.02 bits", "embeddings": "57%"}, 8),
-        ("dump", {"bpw": "5.04"}, 8),
+        ("dump", {"bpw": "5.06"}, 8),
         ("plan", {"coverage": "%", "size": "unknown"}, 15),
         ("manifest", {"components": "3", "size": "unknown"}, 8),
         ("seeds/000*", {"bits": "4 bits", "activations": "4 bits", "bpw": "≈4.82"}, 9),
