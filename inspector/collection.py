@@ -46,8 +46,11 @@ def stream(request: Request, choices: Sequence[Choice]) -> Generator[list[Member
 
 
 def by_size(members: Sequence[Member]) -> list[int]:
-    """Their positions, by the sizes of their files: those are known from the start, so no row moves."""
-    sizes = [member.choice.bytes for member in members]
+    """Their positions, by the sizes of their files: those are known from the start, so no row moves.
+
+    A description has no such size, and takes its place once it has been read.
+    """
+    sizes = [member.choice.bytes or (member.totals.bytes if member.totals else None) for member in members]
     return sorted(range(len(members)), key=lambda number: (sizes[number] is None, sizes[number] or 0))
 
 

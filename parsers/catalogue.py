@@ -292,6 +292,7 @@ class Catalogue:
     takes_dtype: bool = False  # the source leaves some types open, for the user to choose
     base: Catalogue | None = None  # what rules were applied to, if they made this one
     rule_faults: tuple[Finding, ...] = ()  # those of its findings that are the rules' fault
+    needing_imatrix: tuple[Tensor, ...] = ()  # those whose new type cannot be made without one
 
     def __repr__(self) -> str:
         return f"<Catalogue {self.name!r}: {len(self.tensors)} tensors>"
@@ -321,6 +322,11 @@ class Catalogue:
         findings = [*(finding for finding in self.findings if finding.level == "error"), *findings]
         changes = {"preset": None, "rules": [], "rule_faults": faults, **changes}
         return replace(self, findings=findings, locator=None, summary=None, takes_dtype=False, base=self, **changes)
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether its weights would be fetched over a network."""
+        return self.locator is not None and self.locator.folder.is_remote
 
     def holds_weights(self, tensor: Tensor) -> bool:
         """False if the source only describes the tensor."""

@@ -1,6 +1,7 @@
 """From rules, as someone types them or names their file, to the catalogue that they would make of a model."""
 
 import re
+from contextlib import suppress
 
 from parsers import unreadable
 from parsers.access import pasted
@@ -11,7 +12,7 @@ from parsers.catalogue import Catalogue
 from parsers.errors import InputError, NotFoundError
 from parsers.gguf import presets
 from parsers.gguf.rules import applying as llama_cpp
-from parsers.gguf.rules import recipe
+from parsers.gguf.rules import command_line, recipe
 from parsers.hf import applying as hugging_face
 from parsers.hf import config, quantization
 from parsers.text import cleanup
@@ -21,32 +22,43 @@ _JSON = re.compile(r'\{\s*+"|^\s*+\{')
 _ADDRESS = re.compile(r"(?:hf|https?|file):|[^=\n]*+$")
 
 
-def apply(catalogue: Catalogue, rules: str, policy: Policy) -> Catalogue:
+def apply(catalogue: Catalogue, rules: str, policy: Policy, has_imatrix: bool | None = None) -> Catalogue:
+    """Unless `has_imatrix` says, only a command line tells whether the quantizer will be given one."""
     if not catalogue.tensors or any(tensor.shape is None for tensor in catalogue.tensors):
         raise InputError(f"{catalogue.name} does not give every tensor's shape, so no rules can be applied to it.")
     document = _named(tidy(rules), policy) or _typed(rules, policy)
-    if _JSON.search(document.raw) and not recipe.is_command(document.raw):
+    text = cleanup.plain(document.raw)
+    if command_line.matches(text):
+        parsed = command_line.parse(text, lambda name: cleanup.plain(_referred(name, document, policy).raw))
+    elif _JSON.search(document.raw):
         return hugging_face.apply(catalogue, _config(document))
-    parsed = recipe.parse(cleanup.plain(document.raw), lambda name: cleanup.plain(_file(name, policy).raw))
-    return llama_cpp.apply(catalogue, parsed)
+    else:
+        parsed = recipe.parse(text)
+    parsed.has_imatrix |= bool(has_imatrix)
+    return llama_cpp.apply(catalogue, parsed, imatrix_is_known=has_imatrix is not None)
 
 
 def _named(rules: str, policy: Policy) -> Document | None:
     """The file that `rules` names, unless they are the rules themselves."""
-    if (
-        not rules
-        or not _ADDRESS.match(rules)
-        or _JSON.search(rules)
-        or recipe.is_command(rules)
-        or presets.named(rules)
-    ):
+    if not rules or "\n" in rules or _JSON.search(rules) or presets.named(rules):
         return None
     try:
         return _file(rules, policy)
     except InputError as error:
-        if "/" in rules or (policy.any_path and not isinstance(error, NotFoundError)):
+        is_address = _ADDRESS.match(rules) and not command_line.matches(rules)
+        if is_address and ("/" in rules or (policy.any_path and not isinstance(error, NotFoundError))):
             raise
-        return None  # a mistyped preset or an unfinished rule, and parsing says so
+        return None  # the rules themselves, a mistyped preset or an unfinished rule
+
+
+def _referred(name: str, script: Document, policy: Policy) -> Document:
+    """A file that a command names: where the command would find it if run here, or else beside its script."""
+    try:
+        return _file(name, policy)
+    except NotFoundError as error:
+        with suppress(InputError):
+            return Document(script.opener.open(script.file.beside(name)), script.opener)
+        raise error from None
 
 
 def _typed(rules: str, policy: Policy) -> Document:

@@ -18,7 +18,8 @@ from views import phrases
 GIB = 2**30
 BUFFERS_CAVEAT = "Compute buffers come on top, and depend on the runtime and the batch."
 
-_MEMORY = re.compile(r"([0-9]{1,9}(?:[.,][0-9]{0,9})?|\.[0-9]{1,9}) ?(?:([mgt])(?:i?b?))?", re.IGNORECASE)
+_THOUSANDS = re.compile(r",(?=[0-9]{3} ?[mM])")  # as in 24,576 MB
+_MEMORY = re.compile(r"([0-9]{1,9}(?:\.[0-9]{0,9}|,[0-9]{0,2})?|\.[0-9]{1,9}) ?(?:([mgt])(?:i?b?))?", re.IGNORECASE)
 
 
 class Line(NamedTuple):
@@ -86,7 +87,8 @@ def part(piece: Piece) -> str:
 def kind(piece: Piece | None) -> str:
     if piece is None:
         return "absent"
-    activations = f", A{phrases.bits(bits)}" if (bits := piece.tensor.activation_bits) else ""
+    activations = f"A{phrases.bits(bits)}" if (bits := piece.tensor.activation_bits) else ""
+    activations = "" if activations in piece.tensor.type else f", {activations}"
     return f"{piece.tensor.type}{activations}{', tied' * piece.is_tied}"
 
 
@@ -111,7 +113,7 @@ def value(own: Any) -> str:
 
 def gibibytes(text: str) -> float:
     """Of memory, which is sold in powers of two however it is spelled."""
-    match = _MEMORY.fullmatch(text.strip())
+    match = _MEMORY.fullmatch(_THOUSANDS.sub("", text.strip()))
     if not match or not (amount := float(match[1].replace(",", "."))):
         raise InputError(f"{shortened(text, 40)} is not an amount of memory. Give a number of GiB, such as 24.")
     return amount * {"m": 1 / 1024, "t": 1024}.get((match[2] or "").lower(), 1)
@@ -128,14 +130,16 @@ def fit_lines(fit: Fit, catalogue: Catalogue) -> Iterator[tuple[str, str]]:
     if fit.memory_bytes is not None:
         yield "Fits", fit_verdict(fit)
         longest = fit.longest_context
-        tokens = "unknown" if longest is None else counted(longest, "token") if longest else "none"
+        endless = "no limit" if fit.fits else "unknown"
+        tokens = endless if longest is None else counted(longest, "token") if longest else "none"
         yield "Longest context", tokens + ", as trained" * bool(longest and longest == catalogue.architecture.context)
 
 
 def fit_verdict(fit: Fit) -> str:
     if fit.fits is None or fit.memory_bytes is None or fit.total_bytes is None:
         return "no" if fit.fits is False else "unknown"
-    spare = phrases.size(abs(fit.memory_bytes - fit.total_bytes), fit.basis)
+    gap = abs(fit.memory_bytes - fit.total_bytes)
+    spare = "≈" * (fit.basis == "estimated") + (f"{gap / GIB:,.2f} GiB" if gap >= GIB else f"{gap / 2**20:,.1f} MiB")
     return f"yes, with {spare} to spare" if fit.fits else f"no, {spare} short"
 
 

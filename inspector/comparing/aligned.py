@@ -47,7 +47,7 @@ class Aligned:
 
     @property
     def is_remote(self) -> bool:
-        return self.catalogue.locator is not None and self.catalogue.locator.folder.is_remote
+        return self.catalogue.is_remote
 
     @property
     def column_length(self) -> int | None:

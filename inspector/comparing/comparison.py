@@ -59,7 +59,8 @@ class Comparison:
 
     @classmethod
     def of(cls, a: Catalogue, b: Catalogue) -> "Comparison":
-        return cls(a, b, pairs_of(a, b))
+        """A summary lists no tensors, and that does not make the other side's its own."""
+        return cls(a, b, [] if any(side.summary and not side.tensors for side in (a, b)) else pairs_of(a, b))
 
     @cached_property
     def shared(self) -> Change:

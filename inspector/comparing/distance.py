@@ -29,6 +29,7 @@ class Distance:
     share: float = 1  # of the values that were read
     undone: tuple[str, ...] = ()
     reason: str | None = None
+    is_guess: bool = False  # what was undone is not known of this architecture
 
     @property
     def error(self) -> float | None:
@@ -50,26 +51,30 @@ def measure(a: tuple[Catalogue, Piece], b: tuple[Catalogue, Piece], tick: Callab
         best = _between(reference, other, tick)
         for guess in _guesses(reference, other, best.error or 0):
             tried = _between(*guess, lambda _: tick(0))
-            best = tried if tried.reason is None and tried.lost < best.lost / 2 else best
+            best = replace(tried, is_guess=True) if tried.reason is None and tried.lost < best.lost / 2 else best
         return best
     except InputError as error:
         return Distance(reason=str(error))
 
 
 def _guesses(reference: Aligned, other: Aligned, error: float) -> Iterator[tuple[Aligned, Aligned]]:
-    """No list of what converters change stays complete, so a poor fit is tried the other way on each side."""
+    """No list of what converters change stays complete. Between formats, a poor fit is tried with a usual change."""
+    if reference.catalogue.kind == other.catalogue.kind or reference.undo != UNCHANGED or other.undo != UNCHANGED:
+        return
 
-    def flipped(side: Aligned) -> Aligned | None:
-        tensor, undo = side.piece.tensor, side.undo
+    def changed(side: Aligned) -> Aligned | None:
+        tensor = side.piece.tensor
+        if tensor.gguf_name != tensor.name:  # it is the original
+            return None
         if error > usual_loss(other.piece.tensor) and (swap := side.catalogue.architecture.rotary_swap(tensor)):
-            return replace(side, undo=UNCHANGED if undo.swap else Conversion(swap))
+            return replace(side, undo=Conversion(swap))
         if error > _SUSPECT_NORM and tensor.is_vector and tensor.role.endswith("norm"):
-            return replace(side, undo=UNCHANGED if undo.formula else Conversion(formula="norm + 1"))
+            return replace(side, undo=Conversion(formula="norm + 1"))
         return None
 
-    if guess := flipped(reference):
+    if guess := changed(reference):
         yield guess, other
-    if guess := flipped(other):
+    if guess := changed(other):
         yield reference, guess
 
 

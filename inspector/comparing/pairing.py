@@ -54,8 +54,9 @@ def _unfused(sides: Sides, catalogues: tuple[Catalogue, Catalogue]) -> Sides:
     """Cuts a fused tensor where the other side has its projections, unless it has them fused in the same way."""
     models = [catalogue.architecture for catalogue in catalogues]
     layouts = [
-        partial(fusion.of, models=models[:: 1 - 2 * own], sizes=_sizes(sides[1 - own])) for own in (0, 1)
-    ]  # each side's own model first
+        partial(fusion.of, models=[models[own], models[other]], sizes=_sizes(sides[other]))
+        for own, other in ((0, 1), (1, 0))
+    ]
     found = [{piece.view.role: layouts[own](piece.tensor) for piece in sides[own]} for own in (0, 1)]
 
     def cut(own: int) -> Iterable[Piece]:

@@ -11,7 +11,6 @@ from inspector.comparing import sampling
 from inspector.comparing.comparison import Comparison
 from inspector.comparing.distance import Distance, combined, measure
 from inspector.comparing.pieces import Piece
-from parsers.catalogue import Catalogue
 from parsers.errors import InputError
 from parsers.wording import counted, listed
 
@@ -42,7 +41,7 @@ def stream(comparison: Comparison) -> Generator[Progress, None, None]:
     """Reports a few times a second, and at the end. Closing it stops the work."""
     if reason := obstacle(comparison):
         raise InputError(reason)
-    is_remote = _is_remote(comparison.a) or _is_remote(comparison.b)
+    is_remote = comparison.a.is_remote or comparison.b.is_remote
     distances, waiting = _chosen(comparison, is_remote=is_remote)
     sizes = {number: comparison.pairs[number].place.parameters or 0 for number in waiting}
     done, whole, stopped = dict.fromkeys(sizes, 0.0), sum(sizes.values()) or 1, threading.Event()
@@ -71,10 +70,6 @@ def stream(comparison: Comparison) -> Generator[Progress, None, None]:
         pool.shutdown(wait=False, cancel_futures=True)
     in_order = dict(sorted(distances.items()))  # sums must not depend on which thread finished first
     yield Progress(_without_strays(comparison, in_order), pairs, 1)
-
-
-def _is_remote(catalogue: Catalogue) -> bool:
-    return catalogue.locator is not None and catalogue.locator.folder.is_remote
 
 
 def _chosen(comparison: Comparison, *, is_remote: bool) -> tuple[dict[int, Distance], deque[int]]:
@@ -142,6 +137,17 @@ def notes(comparison: Comparison) -> list[str]:
 
 
 def verdict(comparison: Comparison) -> str:
+    guessed = [own for own in comparison.distances.values() if own.is_guess]
+    if not guessed:
+        return _errors_in_words(comparison)
+    changes = listed(list(dict.fromkeys(title for own in guessed for title in own.undone)))
+    return (
+        f"{_errors_in_words(comparison)} In {counted(len(guessed), 'pair')} that is after undoing {changes}, which is "
+        "a guess from the values: if this architecture's converter should not do that, the file is faulty."
+    )
+
+
+def _errors_in_words(comparison: Comparison) -> str:
     errors = {number: own.error for number, own in comparison.distances.items() if own.error is not None}
     if not errors:
         return "No pair could be compared by value."

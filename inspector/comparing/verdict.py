@@ -22,7 +22,9 @@ def verdict(comparison: Comparison) -> str:
 
 
 def _changes(comparison: Comparison, size: str) -> str:
-    shared, changed = counted(len(comparison.shared.pairs), "tensor"), len(comparison.changed)
+    count, changed = len(comparison.shared.pairs), len(comparison.changed)
+    is_cut_up = count > 1 + min(len(comparison.a.tensors), len(comparison.b.tensors))  # a tied head adds one
+    shared = counted(count, "pair" if is_cut_up else "tensor")
     if not changed:
         return f"No difference in the types and sizes of the {shared} that both have."
     return f"{size}. {changed:,} of {shared} differ{'s' * (changed == 1)}{_where(comparison)}."

@@ -78,10 +78,11 @@ def collection_csv(members: Iterable[Member]) -> str:
             own.preset,
             *(getattr(own.totals, key, None) for key in _TOTALS),
             own.fault,
+            " ".join(f"{tally.label}={tally.bytes or ''}" for tally in own.types),
         )
         for own in members
     )
-    return csv_text([("name", "source", "preset", *_TOTALS, "fault"), *rows])
+    return csv_text([("name", "source", "preset", *_TOTALS, "fault", "bytes_by_type"), *rows])
 
 
 def _tensor_json(tensor: Tensor) -> dict[str, Any]:

@@ -1,83 +1,82 @@
-"""Decodes rows of a ggml type to float32. The `gguf` package does the block formats that it knows."""
+"""Reads rows of a ggml type, as float32 or as codes and scales."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from parsers.catalogue import Tensor
+from parsers.decoding import elements
+from parsers.decoding.codes import Anatomy, Codes, Field
 from parsers.decoding.elements import Blocks, not_decoded
-from parsers.decoding.stored import Decoder, blockwise
+from parsers.decoding.stored import Decoder, Stored, blockwise
+from parsers.gguf.blocks import LAYOUTS
 from parsers.gguf.types import BY_NAME, MAINLINE, GgmlType
 
 _PLAIN = {"F16": "f2", "F32": "f4", "F64": "f8", "I8": "i1", "I16": "i2", "I32": "i4", "I64": "i8"}
-
-# Where a block has 16-bit fields, which a big-endian file stores swapped. Every other field is bytes.
-_HALF_FIELDS = {
-    **dict.fromkeys(("BF16", "Q1_0", "Q2_0", "Q4_0", "Q5_0", "Q8_0", "IQ4_NL"), (0,)),
-    **dict.fromkeys(("Q4_1", "Q5_1", "Q8_1", "Q4_K", "Q5_K", "IQ4_XS"), (0, 2)),
-    **dict.fromkeys(("MXFP4", "NVFP4"), ()),
-    "Q2_K": (80, 82),
-    "Q3_K": (108,),
-    "Q6_K": (208,),
-    "TQ1_0": (52,),
-    "TQ2_0": (64,),
-}
-
-
-def _decode_q1_0(blocks: np.ndarray) -> np.ndarray:
-    """18 bytes hold 128 weights: [scale: f16][128 signs, lowest bit first]. A set bit is +scale."""
-    signs = np.unpackbits(blocks[:, 2:], axis=1, bitorder="little").astype(np.float32) * 2 - 1
-    return signs * blocks[:, :2].view("<f2")
-
-
-def _decode_q2_0(blocks: np.ndarray) -> np.ndarray:
-    """18 bytes hold 64 weights: [scale: f16][64 codes of 2 bits, lowest first]. weight = scale × (code − 1)."""
-    codes = (blocks[:, 2:, None] >> np.array([0, 2, 4, 6], np.uint8)) & 3
-    return (codes.reshape(len(blocks), -1).astype(np.float32) - 1) * blocks[:, :2].view("<f2")
-
-
-def _decode_q8_1(blocks: np.ndarray) -> np.ndarray:
-    """36 bytes hold 32 weights: [scale: f16][sum: f16][32 codes: i8]."""
-    return blocks[:, 4:].view(np.int8) * blocks[:, :2].view("<f2").astype(np.float32)
-
-
-def _decode_q8_k(blocks: np.ndarray) -> np.ndarray:
-    """292 bytes hold 256 weights: [scale: f32][256 codes: i8][16 sums: i16]."""
-    return blocks[:, 4:260].view(np.int8) * blocks[:, :4].view("<f4")
-
-
-_OWN_DECODERS = {"Q1_0": _decode_q1_0, "Q2_0": _decode_q2_0, "Q8_1": _decode_q8_1, "Q8_K": _decode_q8_k}
+_NOT_IN_PACKAGE = ("Q1_0", "Q2_0", "Q8_1", "Q8_K")
 
 
 def decoder(tensor: Tensor) -> Decoder:
-    return blockwise(tensor, _blocks(tensor))
+    kind, big_endian = _kind(tensor), bool(tensor.storage and tensor.storage.big_endian)
+    if kind.quantized:
+        return blockwise(tensor, Blocks(kind.block, kind.block_bytes, coder(tensor).values))
+    if kind.name == "BF16":
+        decode, order = elements.decoder("BF16", tensor.name).decode, ">u2" if big_endian else "<u2"
+        return blockwise(
+            tensor, Blocks(1, 2, lambda data: decode(np.frombuffer(data, order).astype("<u2", copy=False)))
+        )
+    dtype = (">" if big_endian else "<") + _PLAIN[kind.name]
+    return blockwise(tensor, Blocks(1, kind.block_bytes, lambda data: np.frombuffer(data, dtype).astype(np.float32)))
 
 
-def _blocks(tensor: Tensor) -> Blocks:
+def _kind(tensor: Tensor) -> GgmlType:
     kind = BY_NAME.get(tensor.type)
     if kind is None or kind not in MAINLINE:
         raise not_decoded(tensor.name, tensor.type)
-    big_endian = tensor.storage is not None and tensor.storage.big_endian
-    if kind.name in _PLAIN:
-        dtype = (">" if big_endian else "<") + _PLAIN[kind.name]
-        return Blocks(1, kind.block_bytes, lambda data: np.frombuffer(data, dtype).astype(np.float32))
-    if big_endian and kind.name not in _HALF_FIELDS:
+    return kind
+
+
+@dataclass(frozen=True)
+class _Coder:
+    tensor: Tensor
+    kind: GgmlType
+    big_endian: bool
+
+    def codes(self, stored: Stored, start: int, stop: int) -> Codes:
+        row_bytes = self.tensor.stored_width // self.kind.block * self.kind.block_bytes
+        data = stored.read(self.tensor.parts, start * row_bytes, (stop - start) * row_bytes)
+        return LAYOUTS[self.kind.name].codes(self._blocks(data), stop - start)
+
+    def anatomy(self, stored: Stored, row: int, column: int) -> Anatomy:
+        layout, part, first = LAYOUTS[self.kind.name], self.tensor.parts[0], column - column % self.kind.block
+        start = (row * self.tensor.stored_width + first) // self.kind.block * self.kind.block_bytes
+        data, offset = stored.read([part], start, self.kind.block_bytes), part.span.start + start
+        fields = [Field(slot.name, offset + span.start, data[span], slot.meaning) for slot, span in layout.spans]
+        return Anatomy(range(row, row + 1), range(first, first + self.kind.block), layout.formula, fields)
+
+    def values(self, data: bytes) -> np.ndarray:
+        """By the `gguf` package, where it knows the type."""
+        blocks = self._blocks(data)
+        if self.kind.name in _NOT_IN_PACKAGE:
+            return LAYOUTS[self.kind.name].codes(blocks, len(blocks)).values()
+        import gguf
+
+        # The package loops over groups of 16 rows, so hand it long rows rather than single blocks.
+        whole = len(blocks) - len(blocks) % (per_row := 4096 // self.kind.block)
+        pieces = [blocks[:whole].reshape(-1, per_row * self.kind.block_bytes), blocks[whole:].reshape(1, -1)]
+        try:
+            known = gguf.GGMLQuantizationType[self.kind.name]
+            return np.concatenate([gguf.dequantize(piece, known).ravel() for piece in pieces if piece.size])
+        except (KeyError, NotImplementedError):
+            raise not_decoded(self.tensor.name, self.kind.name) from None
+
+    def _blocks(self, data: bytes) -> np.ndarray:
+        blocks = np.frombuffer(data, np.uint8).reshape(-1, self.kind.block_bytes)
+        return np.ascontiguousarray(LAYOUTS[self.kind.name].from_big_endian(blocks)) if self.big_endian else blocks
+
+
+def coder(tensor: Tensor) -> _Coder:
+    kind, big_endian = _kind(tensor), bool(tensor.storage and tensor.storage.big_endian)
+    if big_endian and (LAYOUTS[kind.name].levels is None or kind.name == "Q8_K"):  # no converter defines their order
         raise not_decoded(tensor.name, f"big-endian {kind.name}")
-    swapped = _HALF_FIELDS[kind.name] if big_endian else ()
-    return Blocks(kind.block, kind.block_bytes, lambda data: _decode_blocks(data, kind, swapped, tensor))
-
-
-def _decode_blocks(data: bytes, kind: GgmlType, swapped: tuple[int, ...], tensor: Tensor) -> np.ndarray:
-    import gguf
-
-    blocks = np.frombuffer(bytearray(data), np.uint8).reshape(-1, kind.block_bytes)
-    for start in swapped:
-        blocks[:, [start, start + 1]] = blocks[:, [start + 1, start]]
-    if own := _OWN_DECODERS.get(kind.name):
-        return own(blocks)
-    # The package loops over groups of 16 rows, so hand it long rows rather than single blocks.
-    whole = len(blocks) - len(blocks) % (per_row := 4096 // kind.block)
-    pieces = [blocks[:whole].reshape(-1, per_row * kind.block_bytes), blocks[whole:].reshape(1, -1)]
-    try:
-        known = gguf.GGMLQuantizationType[kind.name]
-        return np.concatenate([gguf.dequantize(piece, known).ravel() for piece in pieces if piece.size])
-    except (KeyError, NotImplementedError):
-        raise not_decoded(tensor.name, kind.name) from None
+    return _Coder(tensor, kind, big_endian)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from parsers.catalogue import Catalogue, Finding, Tensor, Totals
@@ -58,8 +58,11 @@ def base_type(preset: str) -> GgmlType | None:
     return BY_NAME.get(_BASE_TYPES.get(preset) or re.sub(r"_K_[SML]$", "_K", preset))
 
 
-def explain(catalogue: Catalogue) -> None:
-    """Gives each tensor that fell back its reason, and adds a finding that accounts for the extra bits."""
+def explain(catalogue: Catalogue, by_rule: Collection[str] = ()) -> None:
+    """Gives each tensor that fell back its reason, and adds a finding that accounts for the extra bits.
+
+    `by_rule` holds the GGUF names of the tensors whose type a recipe chose.
+    """
     if not catalogue.preset:
         return
     base = base_type(catalogue.preset)
@@ -68,7 +71,7 @@ def explain(catalogue: Catalogue) -> None:
     causes: dict[str, list[Tensor]] = defaultdict(list)
     for tensor in catalogue.tensors:
         if tensor.type != base.name and tensor.parameters:
-            causes[_cause(tensor, base)].append(tensor)
+            causes["rule" if tensor.gguf_name in by_rule else _cause(tensor, base)].append(tensor)
     fallen = causes.get("fallback", [])
     for tensor in fallen:
         tensor.reason = tensor.reason or f"{_indivisible([tensor], base)}, the block size of {base.name}."
@@ -83,7 +86,8 @@ def explain(catalogue: Catalogue) -> None:
     named = [cause for cause in shifts if abs(shifts[cause]) >= _WORTH_NAMING_BPW]
     named.sort(key=lambda cause: (not (costly_fallback and cause == "fallback"), -abs(shifts[cause])))
     has = "has" if totals.basis == "exact" else "has about"
-    message = f"{catalogue.preset} suggests {base.bpw:.2f} BPW, but this file {has} {totals.bpw:.2f}."
+    subject = "the result" if catalogue.base else "this file"
+    message = f"{catalogue.preset} suggests {base.bpw:.2f} BPW, but {subject} {has} {totals.bpw:.2f}."
     message += "".join(f" {_sentence(cause, causes[cause], base)} ({shifts[cause]:+.2f} BPW)." for cause in named)
     catalogue.findings.append(
         Finding("warning", message, fallen[0].name) if costly_fallback else Finding("info", message)
@@ -116,6 +120,8 @@ def _sentence(cause: str, tensors: Sequence[Tensor], base: GgmlType) -> str:
     names = listed([name for name, _ in types], 6)
     if cause == "embedding":
         return f"Embeddings and head use {names}"
+    if cause == "rule":
+        return f"Rules give {names} to {counted(len(tensors), 'tensor')}"
     if cause == "float":
         return f"It keeps {counted(len(tensors), 'tensor')} in {names}"
     return f"Its mixture gives {names} to {counted(len(tensors), 'tensor')}"

@@ -158,6 +158,6 @@ def _layout_faults(
         *integrity.about("error", ragged, "Rows are not whole blocks of their type, so the size is from the offsets"),
         *integrity.about("error", short, "The next tensor starts too early for the type and shape of"),
         *integrity.about("error", shared, "Stored at the same offset as another tensor"),
-        *integrity.about("warning", misaligned, f"Not aligned to {alignment} bytes, which llama.cpp requires"),
+        *integrity.about("error", misaligned, f"Not aligned to {alignment} bytes, which llama.cpp requires"),
         *integrity.about("warning", loose, "Followed by more unused bytes than padding explains"),
     ]

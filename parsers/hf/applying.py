@@ -9,7 +9,7 @@ from parsers.catalogue import Catalogue, Finding, Tensor
 from parsers.errors import InputError
 from parsers.hf import config as hf
 from parsers.hf import qpalette, quantization
-from parsers.hf.methods.method import Rule
+from parsers.hf.methods.method import Rule, width_at
 from parsers.hf.modules import Module
 from parsers.hf.quantization import Quantization
 from parsers.metadata import flattened
@@ -17,6 +17,7 @@ from parsers.naming import roles
 from parsers.wording import listed, shortened
 
 _SECTION_KEYS = ("config.quantization", "config.compression_config", "general.file_type")
+_WIDTH_KEYS = ("bits", "w_bit")
 _STORED_FIELDS = ("type", "bits", "activation_bits", "bytes", "basis", "parts", "scheme", "storage")
 
 
@@ -31,6 +32,7 @@ def apply(source: Catalogue, config: hf.Config) -> Catalogue:
         *integrity.about("warning", misfits, "Its inputs are not whole groups, which most producers refuse"),
         *_idle(rules, modules, chosen),
         *rules.findings(),
+        *_assumed_width(rules),
         Finding("info", "No weights were read: sizes are estimated from the config's rules."),
     ]
     if any(tensor.gguf_name == tensor.name for tensor in source.tensors):
@@ -57,6 +59,16 @@ def _rules(config: hf.Config) -> Quantization:
         what = f"quantization method, {rules.title}, is" if rules.is_unknown else f"settings for {rules.title} are"
         raise InputError(f"The {what} not known here.")
     return rules
+
+
+def _assumed_width(rules: Quantization) -> Iterator[Finding]:
+    """A producer's default is right for its checkpoints, but in typed rules it may hide a slip."""
+    stated = [key for key in _WIDTH_KEYS if key in rules.section]
+    for key in stated:
+        if width_at(rules.section, key) is None:
+            raise InputError(f"{key} must be a number from 1 to 32, not {shortened(repr(rules.section[key]), 40)}.")
+    if not stated and rules.usual and rules.title in ("GPTQ", "AWQ", "AutoRound"):
+        yield Finding("warning", f"The config has no key bits, so {rules.title}'s default of {rules.usual.bits} holds.")
 
 
 def _float_type(source: Catalogue) -> str:

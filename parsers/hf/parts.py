@@ -1,10 +1,15 @@
 """Which module a stored tensor belongs to, and the decoder that finds a weight's parts again by their suffixes."""
 
 import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from parsers.catalogue import Tensor
+from parsers.catalogue import Part, Tensor
+from parsers.decoding.codes import Anatomy, Codes
 from parsers.decoding.elements import not_decoded
 from parsers.decoding.stored import Decoder, Stored
 from parsers.errors import InputError
@@ -34,15 +39,37 @@ def split(name: str) -> tuple[str, str]:
 
 
 def decoder(tensor: Tensor) -> Decoder:
+    return coder(tensor).values
+
+
+def coder(tensor: Tensor) -> "_Coder":
     recipe = tensor.storage and tensor.storage.recipe
     if not recipe:
         raise not_decoded(tensor.name, str((tensor.scheme or {}).get("layout", tensor.type)))
-    parts = {split(part.name)[1]: part for part in tensor.parts}
+    return _Coder(tensor.name, recipe, {split(part.name)[1]: part for part in tensor.parts})
 
-    def decode(stored: Stored, start: int, stop: int) -> np.ndarray:
+
+@dataclass(frozen=True)
+class _Coder:
+    name: str
+    recipe: Any
+    parts: Mapping[str, Part]
+
+    def values(self, stored: Stored, start: int, stop: int) -> np.ndarray:
+        with self._explained():
+            return self.codes(stored, start, stop).values()
+
+    def codes(self, stored: Stored, start: int, stop: int) -> Codes:
+        with self._explained():
+            return self.recipe.codes(stored, self.parts, start, stop)
+
+    def anatomy(self, stored: Stored, row: int, column: int) -> Anatomy:
+        with self._explained():
+            return self.recipe.anatomy(stored, self.parts, row, column)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         try:
-            return recipe.rows(stored, parts, start, stop).astype(np.float32, copy=False)
+            yield
         except (IndexError, KeyError, TypeError, ValueError, ZeroDivisionError) as error:  # faults in the data itself
-            raise InputError(f"The parts of {tensor.name} do not fit together, so it cannot be decoded.") from error
-
-    return decode
+            raise InputError(f"The parts of {self.name} do not fit together, so it cannot be decoded.") from error

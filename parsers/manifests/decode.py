@@ -1,8 +1,11 @@
-"""Decodes the quantized tensors of MLC and TensorFlow.js."""
+"""Reads the quantized tensors of MLC and TensorFlow.js."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from parsers.catalogue import Tensor
+from parsers.decoding.codes import Anatomy, Codes, Field, integers
 from parsers.decoding.stored import Decoder, Stored, plain
 
 
@@ -13,24 +16,60 @@ def tfjs(tensor: Tensor) -> Decoder:
 
 
 def mlc(tensor: Tensor) -> Decoder:
-    """A 32-bit word holds as many whole codes as fit, the first in its lowest bits. weight = scale × (code − m)."""
-    words, scales = tensor.parts
-    bits, group = int(tensor.bits or 0), (tensor.scheme or {})["group_size"]
-    per_word, middle = 32 // bits, 2 ** (bits - 1) - 1
+    return lambda stored, start, stop: Mlc(tensor).codes(stored, start, stop).values()
 
-    def centred(packed: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        return ((packed >> (positions % per_word * bits)) & (2**bits - 1)).astype(np.float32) - middle
 
-    def along_rows(stored: Stored, start: int, stop: int) -> np.ndarray:
-        inputs = np.arange(tensor.stored_width)
-        packed = stored.raw(words, start, stop).view("<u4")[:, inputs // per_word]
-        return centred(packed, inputs.astype(np.uint32)) * stored.values(scales, start, stop)[:, inputs // group]
+class Mlc(NamedTuple):
+    """A 32-bit word holds as many whole codes as fit, the first in its lowest bits. Inputs run across or down."""
 
-    def along_columns(stored: Stored, start: int, stop: int) -> np.ndarray:
-        inputs = np.arange(start, stop)
-        word_rows, groups = inputs // per_word, inputs // group
-        packed = stored.raw(words, word_rows[0], word_rows[-1] + 1).view("<u4")[word_rows - word_rows[0]]
-        factors = stored.values(scales, groups[0], groups[-1] + 1)[groups - groups[0]]
-        return centred(packed, inputs.astype(np.uint32)[:, None]) * factors
+    tensor: Tensor
 
-    return along_columns if tensor.storage and tensor.storage.transposed else along_rows
+    def codes(self, stored: Stored, start: int, stop: int) -> Codes:
+        (words, scales), bits, width = self.tensor.parts, self._bits, self.tensor.stored_width
+        inputs = np.arange(start, stop) if self._runs_down else np.arange(width)
+        (word, place), groups = np.divmod(inputs, 32 // bits), inputs // self._group
+        shifts = (place * bits).astype(np.uint32)
+        if self._runs_down:
+            shifted = stored.raw(words, word[0], word[-1] + 1).view("<u4")[word - word[0]] >> shifts[:, None]
+            factors = stored.values(scales, groups[0], groups[-1] + 1)[groups - groups[0]]
+        else:
+            shifted = stored.raw(words, start, stop).view("<u4")[:, word] >> shifts
+            factors = stored.values(scales, start, stop)
+        return Codes(
+            codes=(shifted & 2**bits - 1).astype(np.uint8),
+            levels=integers(bits, 2 ** (bits - 1) - 1),
+            bits=bits,
+            scales=factors,
+            across=np.arange(width) if self._runs_down else groups,
+            down=groups if self._runs_down else None,
+        )
+
+    def anatomy(self, stored: Stored, row: int, column: int) -> Anatomy:
+        (words, scales), bits = self.tensor.parts, self._bits
+        position, output = (row, column) if self._runs_down else (column, row)
+        group = position // self._group
+        inputs = range((self.tensor.shape or (0,))[-1])[group * self._group :][: self._group]
+        held = np.array(inputs) // (32 // bits)
+        if self._runs_down:
+            held, scale = held * words.shape[-1] + output, group * scales.shape[-1] + output
+        else:
+            held, scale = output * words.shape[-1] + held, output * scales.shape[-1] + group
+        fields = [
+            Field.elements(stored, "q_weight", words, held, f"{32 // bits} codes a word, from the lowest bits up"),
+            Field.elements(stored, "q_scale", scales, [scale], "the scale"),
+        ]
+        one = range(output, output + 1)
+        rows, columns = (inputs, one) if self._runs_down else (one, inputs)
+        return Anatomy(rows, columns, f"scale × (code − {2 ** (bits - 1) - 1})", fields)
+
+    @property
+    def _bits(self) -> int:
+        return int(self.tensor.bits or 0)
+
+    @property
+    def _group(self) -> int:
+        return (self.tensor.scheme or {})["group_size"]
+
+    @property
+    def _runs_down(self) -> bool:
+        return bool(self.tensor.storage and self.tensor.storage.transposed)

@@ -130,7 +130,8 @@ def _mended(text: str, span: _Span) -> Json:
         if isinstance(parent := unfinished[-1], dict | list) and parent:
             unfinished.append(next(reversed(parent.values() if isinstance(parent, dict) else parent)))
     rest = text[span.start + span.length :]
-    fault = f"is damaged near {' '.join(text[end : end + 200].split())[:40]!r}" if "}" in rest else "is cut off"
+    line, excerpt = 1 + text.count("\n", 0, span.start + span.length), " ".join(text[end : end + 200].split())[:40]
+    fault = f"is damaged near {excerpt!r}, at line {line:,}" if "}" in rest else "is cut off"
     return Json(value, span.start, fault, tuple(unfinished))
 
 

@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 
 from inspector import Comparison, InputError, compare, open_model, read_weights, to_json
 from inspector.comparing import sampling, values
-from tests.support import checkpoints, twins
+from tests.support import checkpoints, models, twins
 from tests.support.files import gaussian
 from tests.support.twins import in_layer, random
 
@@ -226,3 +226,13 @@ def test_closing_the_stream_stops_the_reading(tmp_path, hub):
 def test_a_side_without_weights_is_refused_by_name(tiny, rules, words):
     with pytest.raises(InputError, match=f"^B .*{words}"):
         compare(open_model(tiny), open_model(tiny if rules else "example:dump", rules=rules), weights=True)
+
+
+def test_a_faulty_conversion_is_not_guessed_away_in_silence(tiny, tmp_path):
+    sound = open_model(models.convert(tiny, tmp_path / "sound.gguf"))
+    data, norm = bytearray((tmp_path / "sound.gguf").read_bytes()), sound.tensor("blk.1.ffn_norm")
+    data[norm.parts[0].offset : norm.parts[0].span.stop] = (read_weights(sound, norm.name) + 1).tobytes()
+    (tmp_path / "faulty.gguf").write_bytes(data)
+    faulty = open_model(tmp_path / "faulty.gguf")
+    assert f"in {norm.name}" in values.verdict(compare(sound, faulty, weights=True))
+    assert "norm + 1, which is a guess" in values.verdict(compare(open_model(tiny), faulty, weights=True))

@@ -13,6 +13,7 @@ from parsers.metadata import ArrayPreview, flattened
 from tests.memory.models import HEADS, KV_HEADS, PATTERN, PLAIN, WINDOW, described, metadata, typical, write
 from tests.memory.test_configs import BASE, PAIRS
 from tests.support.samples import sample
+from views.contrast import gibibytes
 
 MIB = 2**20
 WEIGHTS = 64 * 256 * 4
@@ -134,3 +135,8 @@ def test_gemma_with_a_shortened_pattern(pattern):
 def test_load_logs_against_what_they_report(name, context, mib):
     result = fit(open_model(sample(f"gguf-text/{name}.load.log")), context)
     assert (result.kv_cache_bytes, result.basis) == (mib * MIB, "estimated")
+
+
+@pytest.mark.parametrize("text", ["24", "24 GB", "24,0", "24,576MB", "24576 MiB"])
+def test_memory_as_people_write_it(text):
+    assert gibibytes(text) == 24

@@ -1,6 +1,7 @@
 """Two sources, rules and the table of a folder, in Chromium."""
 
 import re
+from urllib.parse import urlencode
 
 from playwright.sync_api import expect
 
@@ -84,3 +85,27 @@ def test_rules_alone_redraw_the_map_and_make_a_b_of_a(page, app):
     go_to(page, "Overview")
     page.locator(".sides").get_by_role("button", name="B").click()
     expect(page.locator(".headline h1")).to_contain_text("as Q8_0 with 1 rule")
+
+
+def test_what_was_typed_survives_a_missing_link_swaps_and_a_removal(page, app, tiny, tiny_gguf):
+    page.goto(f"{app}?{urlencode({'a': tiny / 'gone', 'b': tiny, 'rules_b': 'Q8_0', 'tab': 'compare'})}")
+    expect(page.locator("#notice")).to_contain_text("There is no file")
+    type_source(page, tiny_gguf)
+    rules_a, rules_b = page.get_by_label("Rules for A"), page.get_by_label("Rules for B")
+    expect(page.locator(".versus thead")).to_contain_text("tiny as Q8_0")
+
+    page.locator("#source-b input").fill("")
+    page.locator("#source-b input").press("Enter")
+    expect(page.locator(".versus thead")).to_contain_text("tiny.gguf as Q8_0")
+    rules_b.fill("Q8_0 ffn=q4_0")
+    page.get_by_role("button", name="Swap", exact=True).click()  # before the edit has been sent
+    expect(page.locator(".versus thead th").nth(1)).to_contain_text("as Q8_0 with 1 rule")
+    expect(rules_a).to_have_value("Q8_0 ffn=q4_0")
+    page.get_by_role("button", name="Swap", exact=True).click()
+    expect(page.locator(".versus thead th").nth(2)).to_contain_text("as Q8_0 with 1 rule")
+    expect(page.locator("#source-b input")).to_have_value("")
+
+    page.get_by_role("button", name="Remove").click()
+    expect(page).not_to_have_url(re.compile("rules_b"))
+    page.go_back()
+    expect(rules_b).to_have_value("Q8_0 ffn=q4_0")

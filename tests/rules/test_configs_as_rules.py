@@ -85,3 +85,11 @@ def test_the_lab_takes_the_weights_of_the_model_that_rules_were_applied_to(tiny)
 def test_an_unusable_config_is_refused_with_its_cause(tiny, text, words):
     with pytest.raises(InputError, match=words):
         open_model(tiny, rules=text)
+
+
+def test_a_slip_in_the_width_is_not_taken_for_the_default(tiny):
+    with pytest.raises(InputError, match="bits must be a number from 1 to 32, not 40"):
+        open_model(tiny, rules=json.dumps(GPTQ | {"bits": 40}))
+    assert "default of 4" in messages(open_model(tiny, rules='{"quant_method": "gptq", "bit": 8}'), "warning")[-1]
+    with pytest.raises(InputError, match="at line 2"):
+        open_model(tiny, rules='{"quant_method": "gptq",\n"bits": 4,,}')

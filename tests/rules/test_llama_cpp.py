@@ -3,10 +3,12 @@
 import math
 import shlex
 import subprocess
+from dataclasses import replace
 
 import pytest
 
 from inspector import InputError, open_model
+from inspector.opening import Request
 from parsers.gguf.presets import MAINLINE_PRESETS
 from tests.support.files import Stored, floats, gaussian, gguf_bytes, gguf_header, messages
 from tests.support.samples import sample
@@ -168,3 +170,80 @@ def test_idle_and_misfitting_rules_are_findings(model):
 def test_a_bad_rule_says_where_it_stands(model, rules, words):
     with pytest.raises(InputError, match=words):
         applied(model, rules)
+
+
+SCRIPT = """#!/usr/bin/env bash
+# don't quantize twice
+custom="
+# attention
+attn_q=q5_1
+"
+custom=$(
+  echo "$custom" | grep -v '^#' | \\
+  sed -Ez 's:\\n+:,:g;s:^,::;s:,$::'
+)
+export TYPE=Q8_0
+numactl -N 0 \\
+./build/bin/llama-quantize --custom-q "$custom" in.gguf out.gguf ${TYPE} $(nproc) 2>&1 | tee log
+llama-cli -m out.gguf -n 32
+"""
+ENDINGS = ["8 &", "8 || exit 1", "24 &> log", ";", "# don't forget", "#8 threads", "\necho done"]
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        SCRIPT,
+        *(f"llama-quantize --tensor-type attn_q=q5_1 in.gguf out.gguf Q8_0 {ending}" for ending in ENDINGS),
+        "$ llama-quantize \\\n> --tensor-type attn_q=q5_1 \\\n> in.gguf 7 12",
+        "`llama-quantize --tensor-type (attn_q|none)=q5_1 in.gguf Q8_0`",
+        "Q8_0 --tensor-type attn_q=q5_1",
+        "Q8_0,attn_q=q5_1",
+        'Q8_0, "attn_q=q5_1" # quantize lightly',
+    ],
+)
+def test_commands_as_they_stand_in_scripts_and_posts(model, rules):
+    assert types(applied(model, rules)) == types(applied(model, "Q8_0 attn_q=q5_1"))
+
+
+def test_options_alone_are_a_recipe_and_files_are_found_whatever_their_names(model, tmp_path):
+    (tmp_path / "bpw=5 quantize rules.txt").write_text("attn_q=q5_1")
+    (tmp_path / "run.sh").write_text("--tensor-type-file 'bpw=5 quantize rules.txt'")
+    for rules in ("--tensor-type attn_q=q5_1", tmp_path / "bpw=5 quantize rules.txt", tmp_path / "run.sh"):
+        assert types(applied(model, rules)) == types(applied(model, "attn_q=q5_1"))
+
+
+@pytest.mark.parametrize(
+    ("rules", "words"),
+    [
+        ("llama-quantize in.gguf out.gguf Q4_K_L 12", "Q4_K_L, at line 1, is not a preset"),
+        ("llama-quantize in.gguf COPY 8", "COPY, at line 1, is not a preset"),
+        ("llama-quantize in.gguf out.gguf $TYPE 8", r"\$TYPE, at line 1"),
+        ("llama-quantize in.gguf Q4_0\nllama-quantize in.gguf Q8_0", "Lines 1 and 2 both run"),
+        ("llama-quantize \\\n --tensor-type a=q9 in.gguf Q8_0", "--tensor-type in line 2"),
+        ("Q4_K_M 8", "8, at line 1, is a second preset"),
+    ],
+)
+def test_no_word_is_taken_for_the_preset_by_chance(model, rules, words):
+    with pytest.raises(InputError, match=words):
+        applied(model, rules)
+
+
+@pytest.mark.parametrize(
+    ("rules", "words"),
+    [
+        ("llama-quantize in.gguf out.gguf IQ4_KS 24", "IQ4_KS is no preset of llama.cpp"),
+        ("llama-quantize in.gguf Q8_0 --tensor-type ffn=q4_0", "only before the paths"),
+        ("llama-quantize --override-kv llama.attention.head_count_kv=int:1 in.gguf Q8_0", "is not followed"),
+        ("Q4_0 --pure --tensor-type ffn_down=f16", "no rule can change"),
+        ("Q8_0 ffn_down=q4_0 ffn_down=q4_0", "shadowed"),
+        ("Q4_K_M attn_q=q8_0", r"Rules give Q8_0 to 2 tensors"),
+    ],
+)
+def test_what_would_not_happen_as_written_is_a_warning(model, rules, words):
+    assert words in " ".join(messages(applied(model, rules), "warning"))
+
+
+def test_a_preset_on_part_of_a_model_is_a_warning(model):
+    part = replace(open_model(model), complete=False)
+    assert "part of one" in " ".join(messages(Request("", rules="Q8_0").applied_to(part), "warning"))

@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
-from inspector import Comparison, export
+from inspector import Catalogue, Comparison, InputError, export
 from inspector.comparing import values
 from inspector.comparing.verdict import verdict
+from inspector.opening import Request
 from parsers.wording import byte_size
 from views import contrast, phrases
 from views.commands import fitting
@@ -28,7 +29,7 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Compare two models, descriptions or recipes, tensor by tensor."""
-    sides = open_source(a, dtype, rules_a), open_source(b, dtype, rules_b)
+    sides = _side("A", a, dtype, rules_a), _side("B", b, dtype, rules_b)
     fits = fitting.fits(sides, context, cache_type, room)
     comparison = Comparison.of(*sides)
     if weights:
@@ -41,6 +42,14 @@ def compare(
     else:
         _describe(comparison)
         fitting.describe(fits, sides)
+
+
+def _side(letter: str, source: str, dtype: str | None, rules: str | None) -> Catalogue:
+    catalogue = open_source(source, dtype)
+    try:
+        return catalogue if rules is None else Request(source, rules=rules).applied_to(catalogue)
+    except InputError as error:
+        raise InputError(f"Rules for {letter}: {error}") from None
 
 
 def _describe(comparison: Comparison) -> None:

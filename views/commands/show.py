@@ -33,10 +33,12 @@ def show(
     """List a model's tensors and sum up where its bits went. Reads only headers, or a text that describes the model."""
     if as_json and as_csv:
         raise InputError("Give --json or --csv, not both.")
+    if as_csv and context is not None:
+        raise InputError("--csv lists tensors only. For --context, use --json or neither.")
     try:
         catalogue = open_source(source, dtype, rules)
     except SeveralModelsError as several:
-        if rules is not None or context is not None:
+        if any(option is not None for option in (rules, context, cache_type, room)):
             raise
         _show_all(Request(source, dtype=dtype), several, as_json=as_json, as_csv=as_csv)
         return

@@ -46,13 +46,14 @@ def by_layer(changes: Mapping[tuple[str, int], Change]) -> go.Figure:
     positions = list(range(len(places)))
     step = -(-len(places) // 12)
     is_one_tower = len({tower for tower, _ in places}) == 1
-    ticks = [str(layer) if is_one_tower else f"{label(tower, 10)} {layer}" for tower, layer in places[::step]]
+    ticks = [str(layer) for _, layer in places[::step]]
+    title = "Layer" if is_one_tower else f"Layer of {label(', then '.join(dict(places)), 56)}"
     bars = _bars([changes[place] for place in places], titles)
     return figure(
         [go.Bar(x=positions, y=lengths, **look) for lengths, look in bars],
         220,
         barmode="relative",
-        xaxis=axis("Layer", showgrid=False, tickvals=positions[::step], ticktext=ticks),
+        xaxis=axis(title, showgrid=False, tickangle=0, tickvals=positions[::step], ticktext=ticks),
         yaxis=axis(**_BYTES),
     )
 

@@ -51,7 +51,9 @@ def side_map(pairing: Pairing, side: int, selected: Tensor | None) -> Drawn:
         return Mark(pairing.type_colours[lead.type], _hover(pairing, tower, cell), number, texts, len(amounts) > 1)
 
     figure = _map(pairing, paint, selected, pixels=_HALF_PIXELS)
-    return Drawn(figure, [Swatch(*entry) for entry in pairing.type_colours.items() if entry[0] in used][:40])
+    return Drawn(
+        figure if used else None, [Swatch(*entry) for entry in pairing.type_colours.items() if entry[0] in used][:40]
+    )
 
 
 def difference_map(pairing: Pairing, selected: Tensor | None) -> Drawn:
@@ -89,6 +91,9 @@ def error_map(pairing: Pairing, distances: Mapping[int, Distance], selected: Ten
     spanned = [error for cell in pairing.grid.cells if (error := errors[id(cell)]) and not cell.lead.is_vector]
     low, high = (max(_LEAST_ERROR, pick(spanned, default=0)) for pick in (min, max))
 
+    def colour(error: float) -> str:
+        return palette.of_size(error, low, high) if high > _LEAST_ERROR else palette.along(palette.HEAT, 0)
+
     def paint(tower: Tower, cell: Cell) -> Mark:
         error, numbers, hover = errors[id(cell)], own[id(cell)], _hover(pairing, tower, cell)
         if error is None:
@@ -96,13 +101,10 @@ def error_map(pairing: Pairing, distances: Mapping[int, Distance], selected: Ten
         is_sample = any(distances[number].share < 1 or distances[number].reason for number in numbers)
         hover += f"<br>Error {'≈' * is_sample}{label(contrast.small_error(error))}"
         worst = max(numbers, key=lambda number: distances[number].error or 0)
-        return Mark(palette.of_size(error, low, high), hover, worst, (f"{error:.1%}",) if error >= 0.0005 else ())
+        return Mark(colour(error), hover, worst, (f"{error:.1%}",) if error >= 0.0005 else ())
 
     marks = {contrast.small_error(mark): mark for mark in (low * (high / low) ** (step / 4) for step in range(5))}
-    legend = [
-        Swatch("≤ " * (mark == low and text[0] != "<") + text, palette.of_size(mark, low, high))
-        for text, mark in marks.items()
-    ]
+    legend = [Swatch("≤ " * (mark == low and text[0] != "<") + text, colour(mark)) for text, mark in marks.items()]
     return Drawn(_map(pairing, paint, selected), legend + [_UNMEASURED] * (None in errors.values()))
 
 

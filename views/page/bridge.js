@@ -23,6 +23,16 @@ document.addEventListener('input', (input) => {
   typing = setTimeout(send, 450);
 });
 
+// Swap moves what was typed here and now, so that no answer from the server can overwrite a keystroke.
+document.addEventListener('click', (click) => {
+  if (!click.target.closest?.('[data-event="swap"]')) return;
+  for (const kind of ['.rules-box', '.paste']) {
+    const [a, b] = document.querySelectorAll(`${kind} textarea`);
+    [a.value, b.value] = [b.value, a.value];
+    for (const box of [a, b]) box.dispatchEvent(new Event('input', { bubbles: true }));
+  }
+});
+
 // gr.Plot has no click event and does not follow its container's width, so each plot gets both as it appears.
 const resizing = new ResizeObserver((entries) => {
   if (entries.some((entry) => entry.contentRect.width > 0)) window.dispatchEvent(new Event('resize'));
@@ -63,7 +73,7 @@ watch('value', () => {
   if (link !== undefined) {
     const url = new URL(location);
     const theme = url.searchParams.get('__theme');
-    const sources = () => `${url.searchParams.get('a')} ${url.searchParams.get('b')}`;
+    const sources = () => `${url.searchParams.get('a')} ${url.searchParams.get('b') ?? url.searchParams.has('rules_b')}`;
     const before = sources();
     url.search = [link, theme && `__theme=${encodeURIComponent(theme)}`].filter(Boolean).join('&');
     history[fresh && sources() !== before ? 'pushState' : 'replaceState'](null, '', url);

@@ -16,10 +16,10 @@ class CollectionTable:
     def __init__(self) -> None:
         self.table = html(elem_id="collection")
 
-    def fill(self, visit: Visit, request: Request, several: SeveralModelsError) -> Iterator[Updates]:
+    def fill(self, visit: Visit, side: str, request: Request, several: SeveralModelsError) -> Iterator[Updates]:
         """The rows come at once, and their figures as the headers are read."""
         choices = several.choices[:_MOST_ROWS]
-        own = visit.collection = Collection(request, [collection.Member(choice) for choice in choices])
+        own = visit.collection = Collection(request, [collection.Member(choice) for choice in choices], side=side)
         yield self.draw(visit)
         with closing(collection.stream(request, choices)) as stream:
             for members in stream:
@@ -38,6 +38,5 @@ class CollectionTable:
             collection=own,
             order=collection.by_size(own.members),
             colours=palette.of_kinds((name, None if bits == 99 else bits) for bits, name in kinds),
-            largest=max((member.totals.bytes or 0 for member in own.members if member.totals), default=0) or 1,
         )
         return {self.table: drawn}

@@ -26,7 +26,7 @@ class CompareTab:
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
         self._versus = html()
-        with gr.Row(elem_classes="optional"):
+        with gr.Row(elem_classes=["optional", "level"]):
             self._maps = Box("map-a", "pair"), Box("map-b", "pair")
         with gr.Row(elem_classes="optional"):
             with gr.Column(scale=1, min_width=480):
@@ -35,21 +35,22 @@ class CompareTab:
                     self._outside = html()
                 self._status = html(elem_id="by-value")
                 self._errors, self._scatter = Box("error-map", "pair"), Box("error-points", "pair")
+                self._changes = ChangesTable(wiring)
             with gr.Column(scale=0, min_width=260, elem_classes="box side"):
                 self._card = html()
         with gr.Row(elem_classes=["ragged", "optional"]):
             self._roles, self._layers = Box("role-changes"), Box("layer-changes")
-        self._changes, self._rest, self._fit = ChangesTable(wiring), html(), FitPanel(wiring)
+        self._rest, self.fit = html(), FitPanel(wiring)
         self._boxes = (*self._maps, self._difference, self._errors, self._scatter, self._roles, self._layers)
         self._texts = (self._outside, self._status, self._card, self._changes.table, self._rest)
-        self.outputs = [self._versus, *self._texts, *self._fit.outputs]
+        self.outputs = [self._versus, *self._texts, *self.fit.outputs]
         self.outputs += [output for box in self._boxes for output in box.outputs]
 
         wiring.bridge.measure(self._measure, [wiring.visit], **wiring.settings(self.outputs, long=True))
         wiring.on_click("halt", self._halt, [self._status])
 
     def opened(self, view: View) -> Updates:
-        updates = self._fit.opened(view)
+        updates = self.fit.draw(view)
         if view.pairing is None:
             updates |= {output: value for box in self._boxes for output, value in box.hide().items()}
             return updates | dict.fromkeys(self._texts, "") | {self._versus: markup.render("invitation")}

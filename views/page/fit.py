@@ -27,10 +27,10 @@ class FitPanel:
         changes = partial(gr.on, [control.change for control in self._controls])
         wiring.on(changes, self._change, [self._result], self._controls)
 
-    def opened(self, view: View) -> Updates:
+    def controls(self, view: View) -> Updates:
         context, cache_type, gibibytes = view.visit.budget
         values = (context, cache_type, f"{gibibytes:g}" if gibibytes else "")
-        return dict(zip(self._controls, values, strict=True)) | self._draw(view)
+        return dict(zip(self._controls, values, strict=True))
 
     def _change(self, view: View, context: float | None, cache_type: str | None, room: str | None) -> Updates:
         try:
@@ -38,9 +38,9 @@ class FitPanel:
         except InputError as error:
             return {self._result: failure(error)}
         view.visit.budget = Budget(int(context or 0), cache_type or "", gibibytes)
-        return self._draw(view) | self._wiring.address(view)
+        return self.draw(view) | self._wiring.address(view)
 
-    def _draw(self, view: View) -> Updates:
+    def draw(self, view: View) -> Updates:
         context, cache_type, gibibytes = view.visit.budget
         room = None if gibibytes is None else round(gibibytes * contrast.GIB)
         try:

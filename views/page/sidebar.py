@@ -51,6 +51,7 @@ class Inputs:
                 html_attributes=gr.InputHTMLAttributes(spellcheck=False),
             )
             self.outcome = html(elem_id=f"outcome-{side}")
+        self.outputs = [self.box, self.text, self.rules, self.outcome]
 
 
 class Sidebar:
@@ -59,4 +60,4 @@ class Sidebar:
             html('<a class="brand" href="./">Quantscope</a><p class="quiet">See where the bits went</p>')
             self.sides = {side: Inputs(side, hosted=site.hosted) for side in SIDES}
             html(markup.render("about", hosted=site.hosted, examples=EXAMPLES))
-        self.outputs = [output for own in self.sides.values() for output in (own.box, own.rules, own.outcome)]
+        self.outputs = [output for own in self.sides.values() for output in own.outputs]

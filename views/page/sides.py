@@ -7,6 +7,7 @@ from typing import Any
 from inspector import InputError, Tensor, summary
 from inspector.comparing import values
 from inspector.opening import Request
+from inspector.table import Query
 from views import markup
 from views.page import links
 from views.page.sidebar import Sidebar
@@ -23,9 +24,10 @@ class Sides:
         wiring.on_click("swap", self._swap, self.outputs)
         wiring.on_click("close", self._close, self.outputs)
 
-    def opened(self, visit: Visit, sources: Mapping[str, Request], link: links.Link) -> Updates:
+    def opened(self, visit: Visit, sources: Mapping[str, Request | None], link: links.Link) -> Updates:
         """For sources that have just been read. The rules that were typed stay, and apply to them."""
-        with _undone_on_failure(visit):
+        with visit.turns.lock, _undone_on_failure(visit):
+            budget, first = visit.budget, visit.request is None
             linked = {side: rules for side in SIDES if (rules := link.get(f"rules_{side}"))}
             for side, own in visit.sides.items():
                 visit.change(side, Side(sources.get(side, own.source), linked.get(side, own.typed)))
@@ -34,16 +36,21 @@ class Sides:
                 updates |= self._apply(visit, side)
             visit.forget_model()
             visit.forget_comparison()
-            visit.side, visit.colour = "a", None
+            visit.side, visit.colour, visit.original, visit.query = "a", None, None, Query()
             stays = visit.tab == "compare" and visit.request_of("b")
             visit.tab = "compare" if "b" in sources or "b" in linked or stays else "overview"
             links.restore(visit, link, self._site)
+            if visit.request is None:  # a link's A is missing, and the rest waits for another
+                return updates
             view, wanted = self._site.view(visit), link.get("tensor")
             found = view.model.catalogue.by_name.get(wanted or "")
             _select(view, found)
-            remark = f"The link selects {wanted}, which this model lacks."
-            updates[self._wiring.notice] = notice("warning", remark, close="Dismiss") if wanted and not found else ""
-            return updates | self._workspace.opened(view)
+            ruled = [side.upper() for side in sources if sources[side] and visit.sides[side].rules and not link]
+            remarks = [f"The link selects {wanted}, which this model lacks."] * bool(wanted and not found)
+            remarks += [f"The rules for {side} still apply. Clear them to see the source as it is." for side in ruled]
+            updates[self._wiring.notice] = notice("warning", " ".join(remarks), close="Dismiss") if remarks else ""
+            restored = self._workspace.restored(view) if visit.budget != budget or first else {}
+            return updates | self._workspace.opened(view) | restored
 
     def _edit(self, view: View, texts: Any) -> Updates:
         """The boxes are never written to, so what was typed stays."""
@@ -65,11 +72,12 @@ class Sides:
         return updates | self._redrawn(view, visit.side if visit.tab == "compare" else moved[-1])
 
     def _swap(self, view: View, _: Any) -> Updates:
+        """The browser has swapped the boxes of rules and pasted text itself, with whatever was being typed."""
         visit, (a, b) = view.visit, view.visit.sides.values()
         if view.pairing is None:
             return {}
         distances = visit.distances
-        still_follows = b.source is None and a.rules
+        still_follows = b.source in (None, a.source) and a.rules
         visit.sides = {
             "a": b._replace(source=b.source or a.source),
             "b": a._replace(source=None) if still_follows else a,
@@ -81,15 +89,14 @@ class Sides:
         visit.distances = values.mirrored(distances, view.pairing.comparison, swapped.pairing.comparison)
         updates: Updates = {}
         for side, own in visit.sides.items():
-            inputs = self._inputs[side]
-            updates |= {inputs.box: (own.source and own.source.address) or "", inputs.rules: own.typed}
+            updates[self._inputs[side].box] = (own.source and own.source.address) or ""
             updates |= self._apply(visit, side, afresh=False)
         return updates | self._workspace.compared(swapped)
 
     def _close(self, view: View, _: Any) -> Updates:
         view.visit.change("b", Side())
-        inputs = self._inputs["b"]
-        return dict.fromkeys((inputs.box, inputs.rules, inputs.outcome), "") | self._redrawn(view, "a")
+        view.visit.opening = {**view.visit.opening, "b": None}
+        return dict.fromkeys(self._inputs["b"].outputs, "") | self._redrawn(view, "a")
 
     def _redrawn(self, before: View, side: str) -> Updates:
         """Shows that side, if it is still there. The selection keeps its name where it can."""

@@ -1,5 +1,6 @@
 """What all visitors share, and what each has of their own."""
 
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -38,10 +39,21 @@ class Collection:
     request: Request
     members: list[Member]
     picks: dict[str, int] = field(default_factory=dict)  # by side
+    side: str = "a"  # where its name was typed, and where a click on a model opens it
     is_open: bool = True
 
     def request_of(self, number: int) -> Request:
         return replace(self.request, source=self.members[number].choice.source)
+
+
+class Turns:
+    """Handlers of one visit take turns, so that a slow one cannot draw over what the user did next."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+
+    def __deepcopy__(self, _: object) -> "Turns":  # Gradio copies the first state for each visitor
+        return Turns()
 
 
 @dataclass
@@ -50,9 +62,11 @@ class Visit:
 
     sides: Mapping[str, Side] = field(default_factory=lambda: dict.fromkeys(SIDES, Side()))
     side: str = "a"  # the one that the tabs show
-    opening: object = None  # stands for the latest attempt to open something
+    turns: Turns = field(default_factory=Turns)
+    opening: Mapping[str, object] = field(default_factory=dict)  # stands for each side's latest attempt to open
     collection: Collection | None = None
     tab: str = "overview"
+    shown_tab: str = "overview"  # as the browser last reported it, or was told
     tensor: int | None = None  # its number in the catalogue
     colour: str | None = None  # None leaves it to the model
     query: Query = field(default_factory=Query)
@@ -81,8 +95,9 @@ class Visit:
         self.sides = {**self.sides, side: to}
 
     def forget_model(self) -> None:
-        self.query, self.page = Query(), 0
-        self.tensor = self.original = self.run = self.report = None
+        """The search and the float original stay, since other rules and the other side are of the same model."""
+        self.query, self.page = Query(search=self.query.search), 0
+        self.tensor = self.run = self.report = None
 
     def forget_comparison(self) -> None:
         self.distances, self.changes_page = {}, 0

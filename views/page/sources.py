@@ -44,7 +44,11 @@ class Sources:
 
         @streamed
         def typed(visit: Visit, source: str | None) -> Iterator[Updates]:
-            yield from self._open(visit, {side: site.request(source or "")})
+            own = visit.sides[side]
+            if side == "b" and not (source or "").strip() and (own.source or own.typed.strip()):
+                yield self._sides.opened(visit, {side: None}, {})  # its rules are read again, and apply to A
+            else:
+                yield from self._open(visit, {side: site.request(source or "")})
 
         @streamed
         def pasted(visit: Visit, text: str | None) -> Iterator[Updates]:
@@ -75,8 +79,8 @@ class Sources:
     def _chosen(self, visit: Visit, click: gr.EventData) -> Iterator[Updates]:
         number = getattr(click, "value", None)
         if (own := visit.collection) and item_at(own.members, number) and isinstance(number, int):
-            own.picks = own.picks | {"a": number}
-            yield from self._open(visit, {"a": own.request_of(number)})
+            own.picks = own.picks | {own.side: number}
+            yield from self._open(visit, {own.side: own.request_of(number)})
 
     @streamed
     def _marked(self, visit: Visit, click: gr.EventData) -> Iterator[Updates]:
@@ -101,34 +105,39 @@ class Sources:
 
     def _dismiss(self, visit: Visit) -> Updates:
         """Also gives up on a source that is still being read."""
-        visit.opening = None
+        visit.opening = {}
         return {self._wiring.notice: ""} | self._start_if_empty(visit)
 
     def _open(self, visit: Visit, sources: Mapping[str, Request], link: links.Link | None = None) -> Iterator[Updates]:
         """Whatever goes wrong, the models that were open and the text that was typed stay."""
-        visit.opening = attempt = object()
+        attempt = object()
+        visit.opening = {**visit.opening, **dict.fromkeys(sources, attempt)}
         boxes: Updates = {
             self._inputs[side].box: own.address or ("" if own.files or own.pasted else gr.skip())
             for side, own in sources.items()
         }
         read: dict[str, Request] = {}
-        fault: Exception | None = None
+        faults: dict[str, Exception] = {}
         for side, request in sources.items():
-            fault = yield from self._read(visit, request, boxes)
-            if visit.opening is not attempt:  # the user has asked for another meanwhile
+            fault = yield from self._read(visit, side, request, boxes)
+            if visit.opening.get(side) is not attempt:  # the user has asked for another meanwhile
                 return
             if fault:
-                break
-            read[side] = request
+                faults[side] = fault
+            else:
+                read[side] = request
         shown = boxes
+        side, fault = next(iter(faults.items()), (side, None))
         try:
-            shown |= self._sides.opened(visit, read, link or {}) | self._folded(visit) if read else {}
+            if read or (link and visit.request is None):
+                shown |= self._sides.opened(visit, read, link or {}) | self._folded(visit)
         except Exception as error:  # whatever it is, the spinner must go
             fault = error
+        request = sources[side]
         if isinstance(fault, SeveralModelsError):
             shown |= {self._wiring.notice: "", self._start_page: gr.update(visible=False)}
             yield shown | (self._wiring.address_of(request.address) if request.address and not visit.request else {})
-            yield from self._models.fill(visit, request, fault)
+            yield from self._models.fill(visit, side, request, fault)
         else:
             yield (
                 shown
@@ -136,9 +145,11 @@ class Sources:
                 | ({self._wiring.notice: failure(fault, close="Dismiss")} if fault else {})
             )
 
-    def _read(self, visit: Visit, request: Request, boxes: Updates) -> Generator[Updates, None, Exception | None]:
+    def _read(
+        self, visit: Visit, side: str, request: Request, boxes: Updates
+    ) -> Generator[Updates, None, Exception | None]:
         """Puts it on the shelf, with progress. `boxes` go out with the first report, and are not sent again."""
-        attempt, shards = visit.opening, ""
+        attempt, shards = visit.opening.get(side), ""
 
         def count(done: int, total: int) -> None:
             nonlocal shards
@@ -146,7 +157,7 @@ class Sources:
 
         reading = self._readers.submit(self._site.shelf.read, request, count)
         while not wait([reading], _PROGRESS_SECONDS).done:
-            if visit.opening is not attempt:
+            if visit.opening.get(side) is not attempt:
                 return None
             yield boxes | {self._wiring.notice: notice("working", f"Reading {request.title}…{shards}", close="Cancel")}
             boxes.clear()

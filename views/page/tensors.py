@@ -57,8 +57,9 @@ class TensorsTab:
 
     def opened(self, view: View) -> Updates:
         roles = sorted({tensor.role for tensor in view.model.catalogue.tensors}, key=lambda role: (rank(role), role))
+        search: Updates = {} if view.visit.query.search else {self._search: ""}
         return self.selected(view) | {
-            self._search: "",
+            **search,
             self._types: gr.update(choices=options(list(view.model.type_colours)[:_MOST_OPTIONS]), value=[]),
             self._roles: gr.update(choices=options(roles[:_MOST_OPTIONS]), value=[]),
         }

@@ -135,6 +135,7 @@ class Wiring:
 
     def _guarded(self, handler: Callable[..., Updates], visit: Visit, *values: Any) -> Updates:
         try:
-            return handler(self.site.view(visit), *values) or {self.notice: gr.skip()}
+            with visit.turns.lock:
+                return handler(self.site.view(visit), *values) or {self.notice: gr.skip()}
         except InputError as error:
             return {self.notice: failure(error, close="Dismiss")}

@@ -13,7 +13,7 @@ from views.page.lab import LabTab
 from views.page.metadata import MetadataTab
 from views.page.overview import OverviewTab
 from views.page.shelf import item_at
-from views.page.site import SIDES, View
+from views.page.site import SIDES, View, Visit
 from views.page.tensors import TensorsTab
 from views.page.wiring import Panel, Updates, Wiring, html
 
@@ -72,8 +72,17 @@ class Workspace:
             dtypes=dtypes.CHOICES,
             chosen=dtypes.named(visit.request and visit.request.dtype),
         )
-        shown = {self._column: gr.update(visible=True), self._headline: top, self._tabs: gr.Tabs(selected=visit.tab)}
-        return shown | self._wiring.address(view, fresh=True)
+        shown = {self._column: gr.update(visible=True), self._headline: top}
+        return shown | self._show_tab(visit) | self._wiring.address(view, fresh=True)
+
+    def _show_tab(self, visit: Visit) -> Updates:
+        """Only a change is sent, since the user may have moved on during a redraw."""
+        moves, visit.shown_tab = visit.tab != visit.shown_tab, visit.tab
+        return {self._tabs: gr.Tabs(selected=visit.tab)} if moves else {}
+
+    def restored(self, view: View) -> Updates:
+        """The controls that a link sets, and that otherwise only the user does."""
+        return self._compare.fit.controls(view)
 
     def _tab(self, label: str) -> gr.Tab:
         tab = gr.Tab(label, id=label.lower())
@@ -81,7 +90,7 @@ class Workspace:
         return tab
 
     def _switch(self, tab: str, view: View) -> Updates:
-        view.visit.tab = tab
+        view.visit.tab = view.visit.shown_tab = tab
         return self._wiring.address(view)
 
     def _enter_compare(self, view: View) -> Updates:
@@ -90,7 +99,7 @@ class Workspace:
 
     def _enter_lab(self, view: View, side: Any) -> Updates:
         view.visit.tab = "lab"
-        return self._show_side(view, side) or self._wiring.address(view) | {self._tabs: gr.Tabs(selected="lab")}
+        return self._show_side(view, side) or self._wiring.address(view) | self._show_tab(view.visit)
 
     def _show_side(self, view: View, side: Any, number: int | None = None) -> Updates:
         """The selection moves to that side's tensor of the pair."""

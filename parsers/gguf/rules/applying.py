@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from parsers import integrity
 from parsers.catalogue import MAIN_TOWER, Basis, Catalogue, Finding, Shape, Tensor
 from parsers.gguf import presets
+from parsers.gguf.rules import refusals
 from parsers.gguf.rules.mixture import BUILD, Mixture, is_embedding
 from parsers.gguf.rules.recipe import Override, Recipe
 from parsers.gguf.types import BY_NAME, GgmlType
@@ -38,26 +38,26 @@ class _Choice(NamedTuple):
     type: GgmlType | None  # None keeps the source's
     reason: str | None = None
     may_fall_back: bool = False
+    by_rule: bool = False
 
 
 _IN_PROJECTOR = _Choice(None, "The converter puts it in a separate mmproj file, which stays in floats.")
 
 
-def apply(source: Catalogue, recipe: Recipe) -> Catalogue:
+def apply(source: Catalogue, recipe: Recipe, *, imatrix_is_known: bool) -> Catalogue:
     is_gguf = all(tensor.gguf_name == tensor.name for tensor in source.tensors)
     tensors = source.tensors if is_gguf else list(_as_converted(source))
     has_main = not is_gguf and any(tensor.tower == MAIN_TOWER and tensor.layer is not None for tensor in tensors)
     inside = [tensor for tensor in tensors if not (has_main and tensor.tower in _MEDIA_TOWERS)]
-    # Separate experts have one GGUF name, as the converter stacks them.
-    shapes = {_name(own): (*([2] if own.expert is not None else []), *(own.shape or ())) for own in inside}
+    shapes = {_name(tensor): _stacked_shape(tensor) for tensor in inside}
     chooser = _Chooser(source, recipe, list(shapes))
     choices = {name: _fitted(chooser.choose(name, shapes[name]), shapes[name]) for name in sorted(shapes, key=_order)}
     tensors = [_converted(tensor, choices.get(_name(tensor), _IN_PROJECTOR), is_gguf=is_gguf) for tensor in tensors]
-    misfits = [tensor for tensor in tensors if tensor.bytes is None and tensor.scheme]
-    findings = [
-        *integrity.about("error", misfits, "llama-quantize would fail, since rows are not whole blocks of the type in"),
-        *chooser.findings(),
-    ]
+    findings = [*refusals.findings(tensors, recipe, imatrix_is_known=imatrix_is_known)]
+    findings += [*recipe.findings, *chooser.findings()]
+    if recipe.preset and not source.complete:
+        message = "A preset counts a model's tensors, and this is part of one: the whole may get other types."
+        findings.append(Finding("warning", message))
     if not is_gguf:
         message = "This is not a GGUF model, and its converter may add, split or trim tensors: sizes are estimates."
         findings.append(Finding("info", message))
@@ -69,8 +69,9 @@ def apply(source: Catalogue, recipe: Recipe) -> Catalogue:
         metadata=source.metadata | stated,
         findings=findings,
         preset=recipe.preset,
+        needing_imatrix=tuple(refusals.needing_imatrix(tensors, recipe)),
     )
-    presets.explain(result)
+    presets.explain(result, by_rule={name for name, choice in choices.items() if choice.by_rule})
     return result
 
 
@@ -89,8 +90,15 @@ def _as_converted(source: Catalogue) -> Iterator[Tensor]:
             yield replace(tensor, name=f"{tensor.name}[{role}]", role=role, shape=shape, fused=(), gguf_name=name)
 
 
+def _stacked_shape(tensor: Tensor) -> Shape:
+    """The converter stacks separate experts under one name. How many there are makes no difference here."""
+    return (tensor.shape or ()) if tensor.expert is None else (2, *(tensor.shape or ()))
+
+
 def _name(tensor: Tensor) -> str:
-    return tensor.gguf_name or tensor.name
+    """A log may name a matrix by its module alone."""
+    is_module = tensor.is_matrix and not tensor.is_bias and not tensor.name.endswith("weight")
+    return tensor.gguf_name or tensor.name + ".weight" * is_module
 
 
 def _layer(name: str) -> int | None:
@@ -114,6 +122,8 @@ class _Chooser:
         self._wins: Counter[Override] = Counter()
         self._misfits: Counter[Override] = Counter()
         self._open_to_overrides: list[str] = []
+        self._quantized: list[str] = []
+        self._unmatched = 0
 
     def choose(self, name: str, shape: Shape) -> _Choice:
         recipe, mixture = self._recipe, self._mixture
@@ -122,6 +132,7 @@ class _Chooser:
             return _Choice(None)
         if name == "output.weight" and recipe.leaves_output:
             return _Choice(None, "Left by --leave-output-tensor.")
+        self._quantized.append(name)
         if recipe.embedding_type and is_embedding(name):
             return _Choice(recipe.embedding_type, "Set by --token-embedding-type.")
         if recipe.output_type and name == "output.weight":
@@ -132,9 +143,10 @@ class _Chooser:
         if override := next((own for own, matches in self._overrides if matches(name)), None):
             self._wins[override] += 1
             self._misfits[override] += bool(shape[-1] % override.type.block)
-            return _Choice(override.type, f"Set by the rule at {override.label}.", may_fall_back=True)
+            return _Choice(override.type, f"Set by the rule at {override.label}.", may_fall_back=True, by_rule=True)
         if mixture is None:
-            return _Choice(None, "No rule matches it.")
+            self._unmatched += 1
+            return _Choice(recipe.other_type, "No rule matches it.", may_fall_back=True)
         if recipe.output_type and mixture.is_head(name):
             return _Choice(recipe.output_type, "Set by --output-tensor-type, as it is the head.", may_fall_back=True)
         kind = BY_NAME[mixture.choose(name, shape[-rank:], _layer(name))]
@@ -152,7 +164,7 @@ class _Chooser:
                     why = "are shadowed by earlier ones"
                 elif not any(map(matches, self._names)):
                     why = "match no tensor"
-                elif override.type.quantized:  # recipes often spell out the floats that stay anyway
+                elif override.type.quantized or any(map(matches, self._quantized)):  # floats that stay are no fault
                     why = "match only tensors that no rule can change"
                 else:
                     continue
@@ -160,8 +172,23 @@ class _Chooser:
         for why, labels in idle.items():
             yield Finding("warning", f"These rules {why}: {listed(labels)}.")
         yield from self._patterns.findings()
+        yield from self._idle_options()
         if self._mixture and not self._knows_heads:
             yield Finding("warning", "The source does not give its heads, on which some presets' choice for V depends.")
+
+    def _idle_options(self) -> Iterator[Finding]:
+        recipe = self._recipe
+        if recipe.other_type and self._unmatched:
+            message = (
+                f"{recipe.other_type.name} is no preset of llama.cpp, and a fork's mixtures are not followed. It is "
+                f"taken as the type of the {counted(self._unmatched, 'tensor')} that no rule matches."
+            )
+            yield Finding("warning", message)
+        if "output.weight" not in self._names:
+            if recipe.leaves_output:
+                yield Finding("warning", "--leave-output-tensor does nothing here: there is no output.weight.")
+            if recipe.output_type and (recipe.is_pure or not recipe.preset):
+                yield Finding("warning", "--output-tensor-type does nothing here: there is no output.weight.")
 
 
 def _fitted(choice: _Choice, shape: Shape) -> _Choice:
@@ -173,7 +200,7 @@ def _fitted(choice: _Choice, shape: Shape) -> _Choice:
         return choice
     kind = BY_NAME["F16" if shape[-1] % BY_NAME[name].block else name]
     why = f"Fell back from {wanted.name}: rows of {shape[-1]} do not divide by {wanted.block}."
-    return _Choice(kind, f"{choice.reason} {why}")
+    return choice._replace(type=kind, reason=f"{choice.reason} {why}")
 
 
 def _converted(tensor: Tensor, choice: _Choice, *, is_gguf: bool) -> Tensor:

@@ -5,11 +5,13 @@
 That is the `gemm` layout. `gemv` and `gemv_fast` are counted, but not decoded.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from parsers.decoding.codes import Anatomy, Codes, Field, integers
 from parsers.decoding.stored import Stored
 from parsers.hf import matching
 from parsers.hf.matching import Patterns
@@ -57,17 +59,37 @@ def _rules(section: Section, patterns: Patterns) -> Iterator[Rule]:
 class _Recipe:
     group: int
 
-    def rows(self, stored: Stored, parts: Parts, start: int, stop: int) -> np.ndarray:
+    def codes(self, stored: Stored, parts: Parts, start: int, stop: int) -> Codes:
         groups = np.arange(start, stop) // self.group
         first, last = groups[0], groups[-1] + 1
-        zeros = _unpacked(stored.raw(parts["qzeros"], first, last))[groups - first]
-        scales = stored.values(parts["scales"], first, last)[groups - first]
-        return (_unpacked(stored.raw(parts["qweight"], start, stop)) - zeros) * scales
+        scales = stored.values(parts["scales"], first, last)
+        return Codes(
+            codes=_unpacked(stored.raw(parts["qweight"], start, stop)),
+            levels=integers(4),
+            bits=4,
+            scales=scales[groups - first],
+            zeros=_unpacked(stored.raw(parts["qzeros"], first, last)).astype(np.float32)[groups - first],
+            across=np.arange(scales.shape[1]),
+            down=groups,
+        )
+
+    def anatomy(self, stored: Stored, parts: Parts, row: int, column: int) -> Anatomy:
+        """Of up to 32 inputs of one output."""
+        (inputs, across), length = parts["qweight"].shape, math.gcd(self.group, 32)
+        rows, group = range(row - row % length, min(row - row % length + length, inputs)), row // self.group
+        words = np.array(rows) * across + column // 8
+        nibble = f"nibble {_NIBBLE_OF_COLUMN[column % 8]} is this output's"
+        fields = [
+            Field.elements(stored, "qweight", parts["qweight"], words, f"a word for each input, whose {nibble} code"),
+            Field.elements(stored, "scales", parts["scales"], [8 * group * across + column], "the scale"),
+            Field.elements(stored, "qzeros", parts["qzeros"], [group * across + column // 8], f"{nibble} zero"),
+        ]
+        return Anatomy(rows, range(column, column + 1), "scale × (code − zero)", fields)
 
 
 def _unpacked(rows: np.ndarray) -> np.ndarray:
     nibbles = bitstream.unpack(rows, 4, 2 * rows.shape[1]).reshape(len(rows), -1, 8)
-    return nibbles[..., _NIBBLE_OF_COLUMN].reshape(len(rows), -1).astype(np.float32)
+    return nibbles[..., _NIBBLE_OF_COLUMN].reshape(len(rows), -1)
 
 
 def _recognise(group: Group) -> Packed | None:

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from parsers.decoding.codes import Anatomy, Codes, Field
 from parsers.decoding.stored import Stored
 from parsers.hf import matching
 from parsers.hf.matching import Patterns
@@ -83,7 +84,8 @@ class _Recipe:
     block: int
     state: str
 
-    def rows(self, stored: Stored, parts: Parts, start: int, stop: int) -> np.ndarray:
+    def codes(self, stored: Stored, parts: Parts, start: int, stop: int) -> Codes:
+        """Blocks run on from row to row. Where they do not divide a row, a group is a piece of one."""
         first, last = start * self.width, stop * self.width
         data = np.frombuffer(stored.read([parts["weight"]], first // 2, ceil_div(last, 2) - first // 2), np.uint8)
         codes = np.stack([data >> 4, data & 15], axis=1).ravel()[first % 2 :][: last - first]
@@ -94,15 +96,36 @@ class _Recipe:
             outer = stored.values(parts["nested_absmax"]).ravel()[np.arange(low, high) // state["nested_blocksize"]]
             table = stored.values(parts["nested_quant_map"]).ravel()
             absmax = table[absmax.astype(np.intp)] * outer + np.float32(state["nested_offset"])
-        scales = absmax.repeat(self.block)[first - low * self.block :][: len(codes)]
-        return (stored.values(parts["quant_map"]).ravel()[codes] * scales).reshape(-1, self.width)
+        group = math.gcd(self.width, self.block)
+        return Codes(
+            codes=codes.reshape(-1, self.width),
+            levels=stored.values(parts["quant_map"]).ravel(),
+            bits=4,
+            scales=absmax[np.arange(first, last, group) // self.block - low].reshape(stop - start, -1),
+            across=np.arange(self.width) // group,
+        )
+
+    def anatomy(self, stored: Stored, parts: Parts, row: int, column: int) -> Anatomy:
+        group = math.gcd(self.width, self.block, 256)
+        columns = range(column - column % group, column - column % group + group)
+        first, is_nested = row * self.width + columns.start, "nested_absmax" in parts
+        scale_means = "a code for the scale, in nested_quant_map" if is_nested else "the scale"
+        codes_mean = "two codes a byte, the high nibble first"
+        fields = [
+            Field.read(stored, "weight", parts["weight"], [first // 2], ceil_div(first % 2 + group, 2), codes_mean),
+            Field.elements(stored, "absmax", parts["absmax"], [first // self.block], scale_means),
+        ]
+        scale = "(nested_quant_map[absmax] × nested_absmax + offset)" if is_nested else "absmax"
+        return Anatomy(range(row, row + 1), columns, f"{scale} × quant_map[code]", fields)
 
 
 def _recognise(group: Group) -> Packed | None:
     if "SCB" in group.parts or "weight_format" in group.parts:
         shape = group.need("weight", 2).shape
         whole, rows = scaled.blocks(group, shape, "SCB")
-        recipe = scaled.Scaled(shape=whole, block=rows, codes="weight", code_type="I8", scales="SCB", factor=1 / 127)
+        recipe = scaled.Scaled(
+            shape=whole, block=rows, code_part="weight", code_type="I8", scales="SCB", factor=1 / 127
+        )
         return scaled.packed(recipe, shape, "int8-row", 8, "bitsandbytes")
     state = next((suffix for suffix in group.parts if suffix.startswith(_STATE)), None)
     if state is None and "quant_map" not in group.parts:

@@ -117,7 +117,7 @@ def _recognise(group: Group) -> Packed | None:
     recipe = scaled.Scaled(
         shape=whole,
         block=block,
-        codes="weight_packed",
+        code_part="weight_packed",
         code_type=bits,
         scales="weight_scale",
         offset=2 ** (bits - 1),

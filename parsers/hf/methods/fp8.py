@@ -51,7 +51,7 @@ def _recognise(group: Group) -> Packed | None:
     recipe = scaled.Scaled(
         shape=whole,
         block=block,
-        codes="weight",
+        code_part="weight",
         code_type=dtype,
         scales=scales,
         scale_type="F8_E8M0" if powers_of_two else None,

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from parsers.catalogue import Part
+from parsers.decoding.codes import Anatomy, Codes, Field, integers
 from parsers.decoding.stored import Stored
 from parsers.hf import matching
 from parsers.hf.matching import Patterns
@@ -84,22 +86,50 @@ def _rules(section: Section, patterns: Patterns) -> Iterator[Rule]:
 @dataclass(frozen=True)
 class _Recipe:
     bits: int
+    inputs: int
     group: int
     zeros_less_one: bool
 
-    def rows(self, stored: Stored, parts: Parts, start: int, stop: int) -> np.ndarray:
+    def codes(self, stored: Stored, parts: Parts, start: int, stop: int) -> Codes:
         """A row is an input. 32 of them end on a word's edge at every width."""
-        word = _word_type(parts["qweight"].bytes, parts["qweight"].shape)
+        word = _word_type(parts["qweight"])
         per_run = 4 * self.bits // word.itemsize
         first, last = start // 32, ceil_div(stop, 32)
         held = stored.raw(parts["qweight"], first * per_run, min(last * per_run, parts["qweight"].shape[0])).view(word)
         codes = bitstream.unpack(np.ascontiguousarray(held.T).view(np.uint8), self.bits, stop - 32 * first)
-        groups = np.arange(start, stop) // self.group
+        groups, scales = self._groups(stored, parts, start, stop), stored.values(parts["scales"])
+        return Codes(
+            codes=np.ascontiguousarray(codes[:, start - 32 * first :].T),
+            levels=integers(self.bits),
+            bits=self.bits,
+            scales=scales[groups],
+            zeros=self._zeros(stored.raw(parts["qzeros"]).view(word), scales.shape[1])[groups],
+            across=np.arange(scales.shape[1]),
+            down=groups,
+        )
+
+    def anatomy(self, stored: Stored, parts: Parts, row: int, column: int) -> Anatomy:
+        """Of 32 inputs of one output."""
+        codes, scales, zeros = parts["qweight"], parts["scales"], parts["qzeros"]
+        rows = range(row - row % 32, min(row - row % 32 + 32, self.inputs))
+        word, groups = _word_type(codes).itemsize, self._groups(stored, parts, rows.start, rows.stop)
+        held = np.arange(rows.start * self.bits // (8 * word), ceil_div(rows.stop * self.bits, 8 * word))
+        zero = groups * zeros.shape[1] * word + column * self.bits // 8
+        codes_mean = f"a word from each of its rows, with {self.bits}-bit codes from the lowest bits up"
+        zero_means = f"{self.bits} bits from bit {column * self.bits % 8}" + ": the zero less one" * self.zeros_less_one
+        fields = [
+            Field.read(stored, "qweight", codes, (held * codes.shape[1] + column) * word, word, codes_mean),
+            Field.elements(stored, "scales", scales, groups * scales.shape[1] + column, "the scale"),
+            Field.read(stored, "qzeros", zeros, zero, ceil_div(column * self.bits % 8 + self.bits, 8), zero_means),
+        ]
         if "g_idx" in parts:
-            groups = np.frombuffer(stored.read([parts["g_idx"]], 4 * start, 4 * (stop - start)), "<i4")
-        scales = stored.values(parts["scales"])
-        zeros = self._zeros(stored.raw(parts["qzeros"]).view(word), scales.shape[1])
-        return (codes[:, start - 32 * first :].T - zeros[groups]) * scales[groups]
+            fields.append(Field.elements(stored, "g_idx", parts["g_idx"], rows, "each input's group"))
+        return Anatomy(rows, range(column, column + 1), "scale × (code − zero)", fields)
+
+    def _groups(self, stored: Stored, parts: Parts, start: int, stop: int) -> np.ndarray:
+        if "g_idx" not in parts:
+            return np.arange(start, stop) // self.group
+        return np.frombuffer(stored.read([parts["g_idx"]], 4 * start, 4 * (stop - start)), "<i4").astype(np.intp)
 
     def _zeros(self, held: np.ndarray, outputs: int) -> np.ndarray:
         """The ones were taken from whole words, so a zero of 0 has borrowed from its neighbour."""
@@ -109,8 +139,8 @@ class _Recipe:
         return (zeros + 1) % 2**self.bits if self.zeros_less_one and 8 % self.bits else zeros
 
 
-def _word_type(size: int | None, shape: tuple[int, ...]) -> np.dtype:
-    return np.dtype(f"<u{(size or 0) // (shape[0] * shape[1])}")
+def _word_type(part: Part) -> np.dtype:
+    return np.dtype(f"<u{(part.bytes or 0) // (part.shape[0] * part.shape[1])}")
 
 
 def _recognise(group: Group) -> Packed | None:
@@ -136,7 +166,7 @@ def _recognise(group: Group) -> Packed | None:
         group.integer_type(bits, size, inputs, symmetric=setting.symmetric),
         bits,
         {V1: "GPTQ", V2: "GPTQ v2"}.get(variant, f"GPTQ {variant}"),
-        _Recipe(bits, size, variant == V1) if variant in (V1, V2) else None,
+        _Recipe(bits, inputs, size, variant == V1) if variant in (V1, V2) else None,
         transposed=True,
         settings={"group_size": size},
         assumed=None if group.declared else "GPTQ's zeros are taken to be of version 1",

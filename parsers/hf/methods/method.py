@@ -10,9 +10,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
 from parsers.catalogue import Part, Shape
+from parsers.decoding.codes import Anatomy, Codes
 from parsers.decoding.stored import Stored
 from parsers.hf.matching import Matcher, Patterns
 from parsers.wording import axes
@@ -46,8 +45,9 @@ class Rule(NamedTuple):
 class Recipe(Protocol):
     """Picklable, and shared by all the tensors of one layout and shape."""
 
-    def rows(self, stored: Stored, parts: Parts, start: int, stop: int) -> np.ndarray:
-        """As float32, in the order and orientation of the file."""
+    def codes(self, stored: Stored, parts: Parts, start: int, stop: int) -> Codes: ...
+
+    def anatomy(self, stored: Stored, parts: Parts, row: int, column: int) -> Anatomy: ...
 
 
 @dataclass(frozen=True)

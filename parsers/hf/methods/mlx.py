@@ -97,7 +97,9 @@ def _recognise(group: Group) -> Packed | None:
         mode, bits = "", _affine_width(group, across, product)
     shape = (*outer, 32 * across // bits)
     whole, block = scaled.blocks(group, shape, "scales")
-    recipe = scaled.Scaled(shape=whole, block=block, codes="weight", code_type=bits, scales="scales", biases="biases")
+    recipe = scaled.Scaled(
+        shape=whole, block=block, code_part="weight", code_type=bits, scales="scales", biases="biases"
+    )
     if mode:
         return scaled.packed(
             replace(recipe, code_type=code_type, scale_type=scale_type, biases=None), shape, mode, bits, "MLX"

@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from parsers.catalogue import Part
-from parsers.decoding import elements
+from parsers.decoding.codes import Field, integers
 from parsers.decoding.stored import Stored
 from parsers.hf import matching
 from parsers.hf.matching import Patterns
@@ -91,13 +91,17 @@ def _rules(section: Section, patterns: Patterns) -> Iterator[Rule]:
 class _RowPairs(scaled.Scaled):
     """A byte holds the codes of two rows."""
 
-    def code_values(self, stored: Stored, part: Part, start: int, stop: int) -> np.ndarray:
+    def unpacked(self, stored: Stored, part: Part, start: int, stop: int) -> np.ndarray:
         pairs = stored.raw(part, start // 2, ceil_div(stop, 2))
-        if self.code_type == "F4":
-            values = elements.decoder("F4", part.name).decode(pairs.tobytes()).reshape(*pairs.shape, 2).swapaxes(1, 2)
-        else:
-            values = np.stack([pairs.view(np.int8) << 4 >> 4, pairs.view(np.int8) >> 4], axis=1).astype(np.float32)
-        return values.reshape(-1, self.shape[2])[start % 2 :][: stop - start]
+        return np.stack([pairs & 15, pairs >> 4], axis=1).reshape(-1, self.shape[2])[start % 2 :][: stop - start]
+
+    def levels(self) -> np.ndarray:
+        """Integers are in two's complement."""
+        return super().levels() if self.code_type == "F4" else np.roll(integers(4, 8), 8)
+
+    def code_field(self, stored: Stored, part: Part, row: int, columns: range) -> Field:
+        meaning = f"a byte for each weight, whose {'high' if row % 2 else 'low'} nibble is this row's code"
+        return Field.read(stored, "weight", part, [row // 2 * self.shape[2] + columns.start], len(columns), meaning)
 
 
 def _recognise(group: Group) -> Packed | None:
@@ -110,7 +114,7 @@ def _recognise(group: Group) -> Packed | None:
         return scaled.fp4(group, "weight", "weight_scale", layout, times="weight_scale_2")
     shape = (*codes[:-2], 2 * codes[-2], codes[-1])
     whole, block = scaled.blocks(group, shape, "weight_scale")
-    recipe = _RowPairs(shape=whole, block=block, codes="weight", code_type=4, scales="weight_scale")
+    recipe = _RowPairs(shape=whole, block=block, code_part="weight", code_type=4, scales="weight_scale")
     if is_awq:
         return scaled.packed(
             recipe, shape, group.integer_type(4, block[2], shape[-1], symmetric=True), 4, "ModelOpt AWQ"

@@ -5,20 +5,25 @@ weight = (code − zero) × scale × factor + bias
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from parsers.catalogue import Part, Shape
+from parsers.decoding import elements
+from parsers.decoding.codes import Anatomy, Codes, Field, integers
 from parsers.decoding.stored import Stored
 from parsers.hf.methods.method import Group, Packed, Parts, block_length, ceil_div
 from quantkernels import bitstream
+
+_LONGEST_ANATOMY = 128  # weights
 
 
 @dataclass(frozen=True, kw_only=True)
 class Scaled:
     shape: tuple[int, int, int]  # matrices, rows, columns
     block: tuple[int, int, int]
-    codes: str  # the suffix of a part, as are the scales, zeros, biases and so on
+    code_part: str  # the suffix of a part, as are the scales, zeros, biases and so on
     code_type: str | int  # a dtype, or the bits of unsigned codes that lie end to end
     scales: str
     scale_type: str | None = None  # where the bytes are stored under another dtype
@@ -29,37 +34,88 @@ class Scaled:
     times: str | None = None  # one more scale, for the tensor or for each expert
     divided_by: str | None = None
 
-    def rows(self, stored: Stored, parts: Parts, start: int, stop: int) -> np.ndarray:
-        values = self.code_values(stored, parts[self.codes], start, stop) - np.float32(self.offset)
+    def codes(self, stored: Stored, parts: Parts, start: int, stop: int) -> Codes:
         matrices, inside = np.divmod(np.arange(start, stop), self.shape[1])
-        grid = tuple(map(ceil_div, self.shape, self.block))
-        down = matrices // self.block[0] * grid[1] + inside // self.block[1]
-        across = np.arange(self.shape[2]) // self.block[2]
-        if "weight_g_idx" in parts:  # each column's block, where they were shuffled
-            across = stored.values(parts["weight_g_idx"]).ravel().astype(np.intp)
+        down = self._down(matrices, inside)
 
-        def spread(part: Part) -> np.ndarray:
+        def by_row(part: Part) -> np.ndarray:
             first, last = int(down.min()), int(down.max())
-            return stored.values(replace(part, shape=grid), first, last + 1)[down - first][:, across]
+            return stored.values(replace(part, shape=self._grid), first, last + 1)[down - first]
 
+        zeros = None
         if self.zeros:
-            zeros = parts[self.zeros]
-            values -= self._packed_zeros(stored, zeros)[inside][:, across] if zeros.dtype == "I32" else spread(zeros)
-        scales = spread(replace(parts[self.scales], dtype=self.scale_type or parts[self.scales].dtype))
+            part = parts[self.zeros]
+            zeros = self._packed_zeros(stored, part)[inside] if part.dtype == "I32" else by_row(part)
+        scales = by_row(replace(parts[self.scales], dtype=self.scale_type or parts[self.scales].dtype))
         for suffix, apply in ((self.times, np.multiply), (self.divided_by, np.divide)):
             if suffix:
                 overall = stored.values(parts[suffix]).ravel()
                 scales = apply(scales, overall[matrices % len(overall), None])
-        values *= scales * np.float32(self.factor)
-        if "pre_quant_scale" in parts:  # it multiplies the inputs, which is the same as multiplying the columns
-            values *= stored.values(parts["pre_quant_scale"]).ravel()
-        return values + spread(parts[self.biases]) if self.biases else values
+        factors = parts.get("pre_quant_scale")  # it multiplies the inputs, which is the same as multiplying the columns
+        return Codes(
+            codes=self.unpacked(stored, parts[self.code_part], start, stop),
+            levels=self.levels(),
+            bits=self._bits,
+            scales=scales * np.float32(self.factor),
+            zeros=zeros,
+            biases=by_row(parts[self.biases]) if self.biases else None,
+            across=self._across(stored, parts),
+            down=None if self.block[:2] == (1, 1) else down,
+            column_factors=stored.values(factors).ravel() if factors else None,
+        )
 
-    def code_values(self, stored: Stored, part: Part, start: int, stop: int) -> np.ndarray:
-        part = replace(part, shape=(self.shape[0] * self.shape[1], self.shape[2]))
-        if isinstance(self.code_type, str):
-            return stored.values(replace(part, dtype=self.code_type), start, stop)
-        return bitstream.unpack(stored.raw(part, start, stop), self.code_type, self.shape[2]).astype(np.float32)
+    def anatomy(self, stored: Stored, parts: Parts, row: int, column: int) -> Anatomy:
+        length = self.block[2] if self.block[2] <= _LONGEST_ANATOMY else _LONGEST_ANATOMY
+        columns = range(column - column % length, min(column - column % length + length, self.shape[2]))
+        groups = self._down(*divmod(row, self.shape[1])) * self._grid[2] + self._across(stored, parts)[columns]
+        fields = [self.code_field(stored, parts[self.code_part], row, columns)]
+        for suffix, meaning in ((self.scales, "the scale"), (self.zeros, "the zero"), (self.biases, "the bias")):
+            if suffix and parts[suffix].dtype != "I32":  # packed zeros lie down the rows
+                part = replace(parts[suffix], dtype=self.scale_type or parts[suffix].dtype)
+                fields.append(Field.elements(stored, suffix, part, groups, meaning))
+        taken = " − zero" if self.zeros else f" − {self.offset}" if self.offset else ""
+        terms = {
+            f"scale × (code{taken})" if taken else "scale × code": True,
+            f"× {self.times}": self.times,
+            f"÷ {self.divided_by}": self.divided_by,
+            f"÷ {1 / self.factor:g}": self.factor != 1,
+            "× pre_quant_scale": "pre_quant_scale" in parts,
+            "+ bias": self.biases,
+        }
+        return Anatomy(range(row, row + 1), columns, " ".join(term for term in terms if terms[term]), fields)
+
+    def unpacked(self, stored: Stored, part: Part, start: int, stop: int) -> np.ndarray:
+        rows = stored.raw(replace(part, shape=(self.shape[0] * self.shape[1], self.shape[2])), start, stop)
+        return bitstream.unpack(rows, self._bits, self.shape[2])
+
+    def levels(self) -> np.ndarray:
+        if isinstance(self.code_type, int):
+            return integers(self.code_type, self.offset)
+        every_code = bitstream.pack(np.arange(2**self._bits, dtype=np.uint8)[None], self._bits)
+        return elements.decoder(self.code_type, self.code_part).decode(every_code.tobytes())
+
+    def code_field(self, stored: Stored, part: Part, row: int, columns: range) -> Field:
+        first, row_bytes = columns.start * self._bits // 8, len(part.span) // (self.shape[0] * self.shape[1])
+        kind = self.code_type if isinstance(self.code_type, str) else f"{self._bits}-bit"
+        length, meaning = ceil_div(columns.stop * self._bits, 8) - first, f"{kind} codes, from the lowest bits up"
+        return Field.read(stored, self.code_part, part, [row * row_bytes + first], length, meaning)
+
+    @property
+    def _bits(self) -> int:
+        return self.code_type if isinstance(self.code_type, int) else 4 if self.code_type == "F4" else 8
+
+    @property
+    def _grid(self) -> Shape:
+        return tuple(map(ceil_div, self.shape, self.block))
+
+    def _down(self, matrix: Any, row: Any) -> Any:
+        """The row of scales for a row of a matrix, or for arrays of them."""
+        return matrix // self.block[0] * self._grid[1] + row // self.block[1]
+
+    def _across(self, stored: Stored, parts: Parts) -> np.ndarray:
+        if "weight_g_idx" in parts:  # each column's block, where they were shuffled
+            return stored.values(parts["weight_g_idx"]).ravel().astype(np.intp)
+        return np.arange(self.shape[2]) // self.block[2]
 
     def _packed_zeros(self, stored: Stored, part: Part) -> np.ndarray:
         """Packed like the codes, but down the rows."""
@@ -106,6 +162,6 @@ def fp4(group: Group, codes: str, scales: str, layout: str, **more: str | None) 
     group.check(block[1] == 1, scales)
     present = {key: suffix for key, suffix in more.items() if suffix and not is_mx and group.need(suffix)}
     scale_type = "F8_E8M0" if is_mx else None
-    recipe = Scaled(shape=whole, block=block, codes=codes, code_type="F4", scales=scales, scale_type=scale_type)
+    recipe = Scaled(shape=whole, block=block, code_part=codes, code_type="F4", scales=scales, scale_type=scale_type)
     recipe = replace(recipe, times=present.get("times"), divided_by=present.get("divided_by"))
     return packed(recipe, shape, "mxfp4" if is_mx else "nvfp4", 4, layout)
