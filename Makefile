@@ -29,6 +29,7 @@ benchmarks: .venv/app-installed
 	$(BIN)/python benchmarks/texts.py
 	$(BIN)/python benchmarks/experts.py
 	$(BIN)/python benchmarks/compare.py
+	$(BIN)/python benchmarks/blocks.py
 	$(BIN)/python benchmarks/matmul.py
 
 .venv/app-installed: pyproject.toml requirements.txt constraints.txt

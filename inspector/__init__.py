@@ -9,6 +9,9 @@ The names in `__all__` are the whole public interface; docs/python.md describes 
 package are private.
 """
 
+from inspector.blocks.api import scan_blocks
+from inspector.blocks.report import BlockReport
+from inspector.checking.api import check
 from inspector.comparing.api import compare
 from inspector.comparing.comparison import Comparison
 from inspector.export import to_json
@@ -18,15 +21,18 @@ from parsers.catalogue import Catalogue, Tensor
 from parsers.errors import InputError, SeveralModelsError
 
 __all__ = [
+    "BlockReport",
     "Catalogue",
     "Comparison",
     "InputError",
     "LabReport",
     "SeveralModelsError",
     "Tensor",
+    "check",
     "compare",
     "open_model",
     "quantize",
     "read_weights",
+    "scan_blocks",
     "to_json",
 ]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from parsers.errors import InputError
-from quantkernels import schemes
+from quantkernels import schemes, tiles
 from quantkernels.errors import BackendError, SchemeError
 from quantkernels.results import SchemeResult
 
@@ -66,12 +66,19 @@ def hardware(backend: str | None = None) -> Hardware:
 
 
 def trial(
-    weights: np.ndarray, scheme: str, batches: Sequence[int], backends: Sequence[str], seconds: float
+    weights: np.ndarray,
+    scheme: str,
+    batches: Sequence[int],
+    backends: Sequence[str],
+    seconds: float,
+    importance: np.ndarray | None = None,
 ) -> SchemeResult:
     from quantkernels.trial import run_trial
 
     try:
-        return _worker().submit(run_trial, weights, schemes.named(scheme), batches, backends, seconds).result()
+        return (
+            _worker().submit(run_trial, weights, schemes.named(scheme), batches, backends, seconds, importance).result()
+        )
     except (SchemeError, BackendError) as error:
         raise InputError(str(error)) from None
 
@@ -85,4 +92,5 @@ def _worker() -> ThreadPoolExecutor:
 
 def warm_up() -> None:
     """Imports torch and compiles the kernels, so that the first real run does not wait for that."""
+    tiles.gaussian(64, 64)
     trial(np.ones((8, 32), np.float32), "Q4_0", (), hardware().backends, 0)

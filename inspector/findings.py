@@ -2,23 +2,27 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from inspector.summary import bpw_by_part, embedding_share, grouped, quantized
-from parsers.catalogue import MAIN_TOWER, Catalogue, Finding, Shape, Tensor, Totals
+from parsers.catalogue import MAIN_TOWER, Catalogue, Finding, Level, Shape, Tensor, Totals, at_layer
 from parsers.naming.roles import rank
 from parsers.wording import axes, listed
 
 _LEVELS = ("error", "warning", "info")
 _HEAVY_EMBEDDING_SHARE = 0.25
-_MOST_TOWERS, _MOST_DESIGNS = 4, 2
+_MOST_TOWERS, _MOST_DESIGNS, _MOST_LAYERS = 4, 2, 10_000
 
 
 def review(catalogue: Catalogue) -> list[Finding]:
     """The parser's findings and ours, the gravest first."""
     found = [*catalogue.findings, *_no_tensors(catalogue), *_missing_layers(catalogue)]
     found += [*_unusual_layers(catalogue), *_loose_codes(catalogue), *_embeddings(catalogue)]
-    return sorted(found, key=lambda finding: _LEVELS.index(finding.level))
+    return gravest_first(found)
+
+
+def gravest_first(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: _LEVELS.index(finding.level))
 
 
 def _no_tensors(catalogue: Catalogue) -> Iterator[Finding]:
@@ -27,11 +31,21 @@ def _no_tensors(catalogue: Catalogue) -> Iterator[Finding]:
 
 
 def _missing_layers(catalogue: Catalogue) -> Iterator[Finding]:
-    present = {tensor.layer for tensor in catalogue.tensors if tensor.tower == MAIN_TOWER and tensor.layer is not None}
-    if catalogue.complete and present and max(present) - min(present) < 4 * len(present):
+    """An error where a file of weights lacks a layer that its metadata states. Some layers have no heads by design."""
+    model = catalogue.architecture
+    in_layers = [own for own in catalogue.tensors if own.tower == MAIN_TOWER and own.layer is not None]
+    present = {tensor.layer or 0 for tensor in in_layers}
+    if not catalogue.complete or not present:
+        return
+    if model.layers and model.layers <= _MOST_LAYERS and any(own.gguf_name and own.storage for own in in_layers):
+        lacking = [str(own) for own in range(model.layers) if own not in present and at_layer(model.heads, own) != 0]
+        if lacking:
+            verb = "Layers {} are" if lacking[1:] else "Layer {} is"
+            yield Finding("error", f"{verb.format(listed(lacking, 6))} missing, of the {model.layers} that it states.")
+    elif len(present) <= max(present) - min(present) < 4 * len(present):
         missing = [str(layer) for layer in range(min(present), max(present)) if layer not in present]
-        if missing:
-            yield Finding("info", f"The layer numbers skip {listed(missing, 6)}.")
+        level: Level = "warning" if any(own.storage for own in in_layers) else "info"
+        yield Finding(level, f"The layer numbers skip {listed(missing, 6)}.")
 
 
 def _unusual_layers(catalogue: Catalogue) -> Iterator[Finding]:

@@ -4,8 +4,11 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from inspector import engine, matrix
-from parsers.catalogue import Catalogue, Shape
+from inspector.importance import Importance
+from parsers.catalogue import Catalogue, Shape, Tensor
 from parsers.errors import InputError
 from quantkernels.results import Latency, SchemeResult
 
@@ -43,13 +46,17 @@ def quantize(
     backend: str | None = None,
     expert: int | None = None,
     original: Catalogue | None = None,
+    imatrix: Catalogue | None = None,
 ) -> LabReport:
     """Quantizes, packs and multiplies a matrix in each scheme, and times it at each batch size.
 
     `backend` is `triton`, `cpu` or `reference`; by default, Triton where there is a GPU. `original` is the float
-    model behind a quantized `catalogue`, to take the weights from. Raises `InputError` if no scheme can run.
+    model behind a quantized `catalogue`, to take the weights from. `imatrix` adds an error that is weighted by
+    importance. Raises `InputError` if no scheme can run.
     """
-    reports = stream(catalogue, tensor, schemes, batches=batches, backend=backend, expert=expert, original=original)
+    reports = stream(
+        catalogue, tensor, schemes, batches=batches, backend=backend, expert=expert, original=original, imatrix=imatrix
+    )
     return deque(reports, maxlen=1)[0]
 
 
@@ -62,12 +69,14 @@ def stream(
     backend: str | None = None,
     expert: int | None = None,
     original: Catalogue | None = None,
+    imatrix: Catalogue | None = None,
 ) -> Iterator[LabReport]:
     """`quantize`, step by step: a report once the weights are read, and a fuller one after each scheme."""
     names = engine.check_schemes([schemes] if isinstance(schemes, str) else schemes)
     batches = engine.check_batches(batches)
     chosen = catalogue.tensor(tensor)
     loaded = matrix.load(catalogue, chosen, expert, original)
+    importance, remarks = _importance(imatrix, chosen, loaded.expert)
     hardware = engine.hardware(backend)
     report = LabReport(
         tensor=chosen.name,
@@ -77,12 +86,12 @@ def stream(
         weights=loaded.kind,
         stored_error=loaded.stored_error,
         device=hardware.device,
-        notes=loaded.notes + hardware.notes,
+        notes=loaded.notes + remarks + hardware.notes,
     )
     yield report
     for name in names:
         try:
-            result = engine.trial(loaded.values, name, batches, hardware.backends, _SECONDS_PER_CONTENDER)
+            result = engine.trial(loaded.values, name, batches, hardware.backends, _SECONDS_PER_CONTENDER, importance)
             report = replace(report, results=(*report.results, result), device=result.device)
         except InputError as error:
             report = replace(report, refused=(*report.refused, (name, str(error))))
@@ -91,6 +100,17 @@ def stream(
         if len(report.refused) == len(names):
             raise InputError(" ".join(reason for _, reason in report.refused))
         yield report
+
+
+def _importance(
+    imatrix: Catalogue | None, tensor: Tensor, expert: int | None
+) -> tuple[np.ndarray | None, tuple[str, ...]]:
+    if imatrix is None:
+        return None, ()
+    if (rows := Importance(imatrix).of(tensor)) is None:
+        return None, (f"{imatrix.name} has no entry that fits this tensor, so there is no weighted error.",)
+    row = rows[(expert or 0) if len(rows) > 1 else 0]
+    return row, (f"The weighted error counts each column by its importance in {imatrix.name}.",)
 
 
 def _unsteady(results: Sequence[SchemeResult]) -> bool:

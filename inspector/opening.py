@@ -55,12 +55,12 @@ class Request:
             catalogue.findings = findings.review(catalogue)
         return catalogue
 
-    def applied_to(self, base: Catalogue) -> Catalogue:
+    def applied_to(self, base: Catalogue, *, has_imatrix: bool | None = None) -> Catalogue:
         """Its rules, on the catalogue that it opens without them."""
         from parsers import rules
 
         with _collector_paused():
-            catalogue = rules.apply(base, self.rules or "", self.policy)
+            catalogue = rules.apply(base, self.rules or "", self.policy, has_imatrix)
             catalogue.findings = findings.review(catalogue)
         return catalogue
 

@@ -8,6 +8,7 @@ from parsers import unreadable
 from parsers.access.opener import Opener, OpenFile
 from parsers.catalogue import Catalogue
 from parsers.gguf import header as gguf
+from parsers.imatrix import legacy as imatrix
 from parsers.safetensors import header as safetensors
 from parsers.text import cleanup
 from parsers.text.document import Document
@@ -21,6 +22,7 @@ class Format(NamedTuple):
 FORMATS = (
     Format(gguf.matches, "parsers.gguf.reader"),
     Format(safetensors.matches, "parsers.safetensors.reader"),
+    Format(imatrix.matches, "parsers.imatrix.legacy"),
 )
 
 

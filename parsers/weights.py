@@ -100,11 +100,13 @@ class _StoredMatrix:
                 raise InputError(f"{part.file} ends {byte_size(missing)} before {tensor.name} does. Download it again.")
 
     def gather(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        whole_rows = np.array_equal(columns, np.arange(self._width))
+        step = max(1, _VALUES_PER_FETCH // self._width)
+        if whole_rows and len(rows) <= step and (np.diff(rows) == 1).all():  # a scan's slab needs no copy
+            return self._rows(int(rows[0]), int(rows[-1]) + 1)
         values = np.empty((len(rows), len(columns)), np.float32)
         order = np.argsort(rows, kind="stable")
         ascending = rows[order]
-        whole_rows = np.array_equal(columns, np.arange(self._width))
-        step = max(1, _VALUES_PER_FETCH // self._width)
         gaps = np.diff(ascending) > max(2, _VALUES_WORTH_SKIPPING // self._width)
         ends = np.append(np.flatnonzero(gaps) + 1, len(rows))
         done = 0
@@ -112,8 +114,11 @@ class _StoredMatrix:
             first = int(ascending[done])
             strip_end = ends[np.searchsorted(ends, done, side="right")]
             batch = slice(done, int(min(strip_end, np.searchsorted(ascending, first + step))))
-            with np.errstate(all="ignore"):  # a broken scale is the caller's to report
-                fetched = self._decode(self._stored, first, int(ascending[batch][-1]) + 1)[ascending[batch] - first]
+            fetched = self._rows(first, int(ascending[batch][-1]) + 1)[ascending[batch] - first]
             values[order[batch]] = fetched if whole_rows else fetched[:, columns]
             done = batch.stop
         return values
+
+    def _rows(self, start: int, stop: int) -> np.ndarray:
+        with np.errstate(all="ignore"):  # a broken scale is the caller's to report
+            return self._decode(self._stored, start, stop).astype(np.float32, copy=False)

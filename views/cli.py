@@ -1,4 +1,4 @@
-"""The `quantscope` command. Exit status: 0 done, 2 unusable input."""
+"""The `quantscope` command. Exit status: 0 done, 1 `check` found an error, 2 unusable input."""
 
 import io
 import os
@@ -9,7 +9,7 @@ import typer
 
 from inspector import InputError, SeveralModelsError
 from parsers.wording import byte_size, printable
-from views.commands import bench, compare, open_page, quantize, show
+from views.commands import bench, blocks, check, compare, open_page, quantize, show
 
 app = typer.Typer(
     help="See where a quantized model's bits went.",
@@ -21,6 +21,8 @@ app = typer.Typer(
 app.command("open")(open_page.open_page)
 app.command()(show.show)
 app.command()(compare.compare)
+app.command()(blocks.blocks)
+app.command()(check.check)
 app.command()(quantize.quantize)
 app.command()(bench.bench)
 

@@ -1,4 +1,4 @@
-"""The four ways to colour the map, each with its legend."""
+"""The ways to colour the map from headers alone, each with its legend."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from parsers.catalogue import Tensor, Totals
 from views import palette, phrases
 
 MODES = {"type": "Type", "bits": "Bits", "bpw": "BPW", "bytes": "Size"}
+MEASURED_MODES = {"blocks": "Blocks", "importance": "Importance"}
 
 _MOST_SWATCHES = 12
 _BITS_TEXTS: Sequence[Callable[[Tensor, Totals], str]] = (
@@ -30,6 +31,7 @@ class Colouring:
     legend: list[Swatch]
     title: str = "Precision"
     texts: Sequence[Callable[[Tensor, Totals], str]] = ()  # for the cells; the first that fits is used
+    remark: Callable[[Tensor], str] | None = None  # one more line for the hover
 
 
 def type_colours(tensors: Iterable[Tensor]) -> dict[str, str]:

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from inspector import coverage, summary
+from inspector.importance import is_imatrix
 from parsers.catalogue import Catalogue
+from parsers.metadata import count_at
 from parsers.wording import counted, listed, magnitude
 from views import phrases
 
@@ -38,6 +40,8 @@ def badge(catalogue: Catalogue) -> Badge | None:
 
 def tiles(catalogue: Catalogue) -> list[Tile]:
     quantized, totals = summary.quantized(catalogue), catalogue.totals
+    if is_imatrix(catalogue):
+        return [*_calibration(catalogue), _size(catalogue)]
     if plan := coverage.build(catalogue):
         return [*_plan(plan), _parameters(catalogue, "role"), _size(catalogue)]
     if catalogue.rules and not catalogue.tensors:
@@ -122,6 +126,15 @@ def _nominal(catalogue: Catalogue, quantized: summary.Quantized) -> Iterator[Til
         yield Tile("bpw", "Bits per weight overall", phrases.bpw(totals.bpw, totals.basis), remark)
     if (share := summary.embedding_share(catalogue) or 0) >= _NOTABLE_EMBEDDING_SHARE:
         yield Tile("embeddings", "Embeddings and head", f"{share:.0%}", "of the bytes")
+
+
+def _calibration(imatrix: Catalogue) -> Iterator[Tile]:
+    layers = {tensor.layer for tensor in imatrix.tensors} - {None}
+    yield Tile("entries", "Tensors covered", phrases.exact(len(imatrix.tensors)), f"in {counted(len(layers), 'layer')}")
+    chunks, size = (count_at(imatrix.metadata, f"imatrix.chunk_{key}") for key in ("count", "size"))
+    if chunks:
+        amount = f"{magnitude(chunks * size)} tokens" if size else counted(chunks, "chunk")
+        yield Tile("calibration", "Calibrated on", amount, f"{counted(chunks, 'chunk')} of {size:,}" if size else "")
 
 
 def _plan(plan: coverage.PlanGrid) -> Iterator[Tile]:

@@ -6,7 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from parsers import wording
-from views import contrast, palette, phrases
+from views import block_phrases, contrast, palette, phrases
 
 
 def _printable(value: Any) -> Any:
@@ -26,7 +26,9 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters["dotted"] = _breaking_at_dots
-_TEMPLATES.globals.update(contrast=contrast, palette=palette, phrases=phrases, wording=wording)
+_TEMPLATES.globals.update(
+    block_phrases=block_phrases, contrast=contrast, palette=palette, phrases=phrases, wording=wording
+)
 
 
 def render(template: str, **values: Any) -> str:

@@ -8,7 +8,7 @@ from inspector import summary
 from inspector.collection import Member
 from inspector.export.encoding import SCHEMA, csv_text, fields, plain
 from inspector.memory import Fit
-from parsers.catalogue import Catalogue, Tensor, Totals
+from parsers.catalogue import Catalogue, Finding, Tensor, Totals
 
 # fmt: off
 _TENSOR_FIELDS = (
@@ -44,6 +44,10 @@ def catalogue_json(catalogue: Catalogue, tensors: Sequence[Tensor], fits: Sequen
         "metadata": plain(catalogue.metadata),
         "tensors": [_tensor_json(tensor) for tensor in tensors],
     }
+
+
+def findings_json(name: str, findings: Iterable[Finding]) -> dict[str, Any]:
+    return {"schema": SCHEMA, "name": name, "findings": [asdict(finding) for finding in findings]}
 
 
 def tensors_csv(tensors: Sequence[Tensor]) -> str:

@@ -10,7 +10,7 @@ from quantkernels.results import SchemeResult
 # fmt: off
 _RESULT_FIELDS = (
     "scheme", "backend", "device", "arithmetic", "bpw", "kernel_bpw", "weight_error", "output_error",
-    "output_error_from_weights", "quantize_ms",
+    "output_error_from_weights", "weighted_error", "quantize_ms",
 )
 # fmt: on
 

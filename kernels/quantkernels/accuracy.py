@@ -11,9 +11,12 @@ _MAP_ROWS, _MAP_COLUMNS = 48, 96
 _VALUES_AT_ONCE = 1 << 18
 
 
-def relative_error(exact: np.ndarray, approximate: np.ndarray) -> float | None:
-    """‖exact − approximate‖ ÷ ‖exact‖ of two matrices, summed in float64. None if `exact` is all zeros."""
-    lost, total = (float(sums.sum()) for sums in _column_energies(exact, approximate))
+def relative_error(exact: np.ndarray, approximate: np.ndarray, importance: np.ndarray | float = 1) -> float | None:
+    """‖exact − approximate‖ ÷ ‖exact‖ of two matrices, summed in float64. None if `exact` is all zeros.
+
+    Each column's squares count by its `importance`.
+    """
+    lost, total = (float((importance * sums).sum()) for sums in _column_energies(exact, approximate))
     return _ratio(lost, total)
 
 

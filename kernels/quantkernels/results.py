@@ -43,6 +43,7 @@ class SchemeResult:
     bpw: float
     kernel_bpw: float  # of the layout that the kernel reads, with its padding
     weight_error: float | None
+    weighted_error: float | None  # with each column counted by its importance, if that is known
     output_error: float | None  # of the kernel's own outputs
     output_error_from_weights: float | None  # with the activations left in float32
     quantize_ms: float

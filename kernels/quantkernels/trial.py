@@ -31,7 +31,12 @@ class _Run(NamedTuple):
 
 
 def run_trial(
-    weights: np.ndarray, scheme: Scheme, batches: Sequence[int], backend_names: Sequence[str], seconds: float
+    weights: np.ndarray,
+    scheme: Scheme,
+    batches: Sequence[int],
+    backend_names: Sequence[str],
+    seconds: float,
+    importance: np.ndarray | None = None,
 ) -> SchemeResult:
     """`seconds` is the time that each contender gets at each batch size. A failing backend gives way to the next."""
     start = time.perf_counter()
@@ -64,6 +69,7 @@ def run_trial(
         bpw=packed.bpw,
         kernel_bpw=8 * run.kernel_bytes / weights.size,
         weight_error=tiles.overall,
+        weighted_error=None if importance is None else relative_error(weights, restored.numpy(), importance),
         output_error=relative_error(exact, run.outputs),
         output_error_from_weights=relative_error(exact, (activations @ restored.T).numpy()),
         quantize_ms=quantize_ms,

@@ -9,6 +9,7 @@ from parsers.errors import InputError
 from parsers.gguf.header import Header, read_header
 from parsers.gguf.model import describe
 from parsers.gguf.sizing import sized_tensors
+from parsers.imatrix import entries as imatrix
 from parsers.metadata import count_at
 from parsers.shards import ShardSet, unread_shards
 
@@ -33,7 +34,10 @@ def read(file: OpenFile, opener: Opener) -> Catalogue:
         catalogue.complete = False
         message = f"The shards promise {promised:,} tensors but hold {len(catalogue.tensors):,}."
         catalogue.findings.append(Finding("error", message))
-    describe(catalogue)
+    if imatrix.is_gguf_form(catalogue):
+        imatrix.regroup(catalogue, opener)
+    else:
+        describe(catalogue)
     return catalogue
 
 

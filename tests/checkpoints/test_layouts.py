@@ -10,7 +10,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inspector import InputError, open_model, quantize, read_weights
+from inspector import InputError, open_model, quantize, read_weights, scan_blocks
+from inspector.blocks import stored
 from tests.support.checkpoints import E2M1, E4M3, E8M0, MODULE, checkpoint, codes, gptq_parts, packed, scales, spread
 from tests.support.files import gaussian, messages
 
@@ -194,6 +195,23 @@ def test_counted_and_decoded(tmp_path, layout):
         np.testing.assert_allclose(read_weights(catalogue, MODULE, rows, columns), weights[rows, columns], rtol=2e-6)
 
 
+@pytest.mark.parametrize("layout", DECODED)
+def test_a_blocks_bytes_are_the_ones_that_its_weights_depend_on(tmp_path, layout):
+    parts, section, *_ = DECODED[layout]()
+    catalogue, path = checkpoint(tmp_path, parts, section), tmp_path / "model.safetensors"
+    block, data = stored.open_block(catalogue, catalogue.tensors[0], 37, 100), path.read_bytes()
+    assert 37 in block.rows and 100 in block.columns
+    assert scan_blocks(catalogue, MODULE).stored.usage.sum() == OUT * IN
+    spans = [slice(span.start, span.stop) for span in (block.rows, block.columns)]
+    before = read_weights(catalogue, MODULE, *spans)
+    for field in block.anatomy.fields[:2]:  # the codes and the scale
+        assert data[field.offset] == field.data[0]
+        changed = bytearray(data)
+        changed[field.offset : field.offset + 4] = bytes(own ^ 0x11 for own in data[field.offset :][:4])
+        path.write_bytes(changed)
+        assert not np.array_equal(read_weights(open_model(tmp_path), MODULE, *spans), before), field.name
+
+
 @given(st.sampled_from(sorted(DECODED)), st.data())
 def test_damaged_parts_give_a_finding_or_an_error_but_no_traceback(tmp_path, layout, data):
     parts, section, *_ = DECODED[layout]()
@@ -208,6 +226,7 @@ def test_damaged_parts_give_a_finding_or_an_error_but_no_traceback(tmp_path, lay
     for tensor in catalogue.tensors:
         try:
             assert read_weights(catalogue, tensor.name).size == tensor.parameters
+            assert scan_blocks(catalogue, tensor.name).pooled
         except InputError as error:
             assert "up_proj" in str(error)
 

@@ -21,8 +21,8 @@ def halves(*names, dtype="F16"):
 
 def test_public_interface():
     assert inspector.__all__ == [
-        *("Catalogue", "Comparison", "InputError", "LabReport", "SeveralModelsError", "Tensor"),
-        *("compare", "open_model", "quantize", "read_weights", "to_json"),
+        *("BlockReport", "Catalogue", "Comparison", "InputError", "LabReport", "SeveralModelsError", "Tensor"),
+        *("check", "compare", "open_model", "quantize", "read_weights", "scan_blocks", "to_json"),
     ]
 
 

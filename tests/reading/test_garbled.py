@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inspector import InputError, export, metadata, read_weights, summary
+from inspector import InputError, check, export, metadata, read_weights, summary
 from tests.support.files import Stored, floats, gaussian, gguf_bytes, safetensors_bytes
 from views.page.shelf import Model
 
@@ -41,6 +41,8 @@ def show_everything(catalogue):
     for tensor in catalogue.tensors:
         with suppress(InputError):
             read_weights(catalogue, tensor.name)
+    with suppress(InputError):
+        assert len(check(catalogue, weights=True)) >= len(set(catalogue.findings))
 
 
 @pytest.mark.parametrize("kind", FILES)

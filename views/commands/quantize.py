@@ -8,7 +8,7 @@ import typer
 from inspector import engine, export, lab
 from views import phrases
 from views.commands import terminal
-from views.commands.terminal import AsJson, Backend, Batches, Dtype, Source, open_source, say, table
+from views.commands.terminal import AsJson, Backend, Batches, Dtype, Imatrix, Source, open_source, say, table
 
 
 def quantize(
@@ -24,6 +24,7 @@ def quantize(
     original: Annotated[
         str | None, typer.Option(help="The float model behind a quantized SOURCE, to take the weights from.")
     ] = None,
+    imatrix: Imatrix = None,
     dtype: Dtype = None,
     as_json: AsJson = False,
 ) -> None:
@@ -32,7 +33,14 @@ def quantize(
     catalogue = open_source(source, dtype)
     float_model = open_source(original) if original else None
     reports = lab.stream(
-        catalogue, tensor, schemes, batches=batches or lab.BATCHES, backend=backend, expert=expert, original=float_model
+        catalogue,
+        tensor,
+        schemes,
+        batches=batches or lab.BATCHES,
+        backend=backend,
+        expert=expert,
+        original=float_model,
+        imatrix=open_source(imatrix) if imatrix else None,
     )
     with terminal.working("Reading the weights") as update:
         for done, report in enumerate(reports):  # noqa: B007 - the last report is the result
@@ -47,6 +55,10 @@ def quantize(
             say((phrases.PARENT_CAVEAT, "dim"))
 
 
+def _weighted(error: float | None) -> str:
+    return "" if error is None else f" ({phrases.error(error)} weighted)"
+
+
 def _describe(report: lab.LabReport) -> None:
     say((report.tensor, "bold"), f"  {phrases.shape(report.matrix_shape)}, {phrases.WEIGHTS_KINDS[report.weights]}")
     print()
@@ -54,7 +66,7 @@ def _describe(report: lab.LabReport) -> None:
         [
             result.scheme,
             phrases.bpw(result.bpw),
-            phrases.error(result.weight_error),
+            phrases.error(result.weight_error) + _weighted(result.weighted_error),
             phrases.error(result.output_error),
             result.backend,
         ]

@@ -23,6 +23,7 @@ Source = Annotated[
 Dtype = Annotated[
     str | None, typer.Option(help="F32, F16, BF16 or another type, for a manifest or config that states none.")
 ]
+Imatrix = Annotated[str | None, typer.Option(help="An importance matrix from llama-imatrix, GGUF or legacy.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Batches = Annotated[
     list[int] | None, typer.Option("--batch", help="Tokens per call; repeat for several. Default: 1, 16 and 256.")

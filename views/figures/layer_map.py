@@ -39,7 +39,8 @@ def layer_map(grid: Grid, colouring: Colouring, selected: Tensor | None, number:
         lead, totals = cell.lead, cell.share.totals
         is_written = lead.is_quantized and not cell.mixed  # floats are what was left alone, and stay quiet
         texts = tuple(text(lead, totals) for text in colouring.texts if is_written)
-        return Mark(colouring.colour(lead, totals), _hover(cell, tower), number(lead), texts, cell.mixed)
+        hover = _hover(cell, tower) + (f"<br><b>{label(colouring.remark(lead))}</b>" if colouring.remark else "")
+        return Mark(colouring.colour(lead, totals), hover, number(lead), texts, cell.mixed)
 
     return painted_map(grid, paint, selected, remark=lambda tower: phrases.amounts(tower.totals))
 

@@ -2,7 +2,7 @@
 // Gradio makes an event of each name that is quoted here, which is why they are listed.
 const EVENTS = [
   'tensor', 'example', 'choice', 'pick', 'dismiss', 'lab', 'sort', 'turn', 'export', 'scheme', 'dtype',
-  'rules', 'side', 'swap', 'close', 'pair', 'changes', 'measure', 'halt',
+  'rules', 'side', 'swap', 'close', 'pair', 'changes', 'measure', 'halt', 'blocks', 'tile', 'study', 'poll', 'save',
 ];
 
 // With a <base>, Plotly writes the whole address into its clip paths, and the plots go blank when that changes.
@@ -32,6 +32,11 @@ document.addEventListener('click', (click) => {
     for (const box of [a, b]) box.dispatchEvent(new Event('input', { bubbles: true }));
   }
 });
+
+// Work that is going on is asked after for as long as its progress is in view.
+setInterval(() => {
+  if ([...document.querySelectorAll('[data-poll]')].some((status) => status.offsetParent)) trigger('poll', { value: null });
+}, 500);
 
 // gr.Plot has no click event and does not follow its container's width, so each plot gets both as it appears.
 const resizing = new ResizeObserver((entries) => {

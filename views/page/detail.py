@@ -1,6 +1,7 @@
 """The card that describes the selected tensor."""
 
 from inspector import matrix, summary
+from inspector.blocks import scan
 from views import markup
 from views.page.site import View
 
@@ -14,5 +15,6 @@ def detail_card(view: View) -> str:
         tensor=tensor,
         neighbours=cells[0].tensors if cells else [],
         parts=summary.bpw_by_part([tensor] if tensor else []),
+        has_tiles=tensor is not None and scan.obstacle(view.model.catalogue, tensor) is None,
         runnable=tensor is not None and matrix.obstacle(view.model.catalogue, tensor, has_original=True) is None,
     )

@@ -1,7 +1,6 @@
 """The Lab tab: choose a matrix and schemes, and run them."""
 
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 import gradio as gr
@@ -9,12 +8,12 @@ import gradio as gr
 from inspector import InputError, engine, lab, matrix
 from parsers.wording import printable
 from views import phrases
+from views.page.chooser import TensorChooser
 from views.page.lab_results import LabResults
 from views.page.site import View, Visit
-from views.page.wiring import Updates, Wiring, failure, html, notice, options, streamed
+from views.page.wiring import Updates, Wiring, failure, html, notice, streamed
 
 _FIRST_SCHEMES = ("Q4_0", "int3-g64", "Q8_0")
-_MOST_OPTIONS = 1000
 
 
 class LabTab:
@@ -22,7 +21,7 @@ class LabTab:
         self._wiring = wiring
         with gr.Column(elem_classes="box"):
             with gr.Row(elem_classes="controls"):
-                self.matrix = gr.Dropdown(label="Matrix", allow_custom_value=True, scale=3, elem_id="matrix")
+                self.chooser = TensorChooser("Matrix", "matrix", lambda tensor: tensor.is_matrix)
                 self._expert = gr.Number(0, label="Expert", precision=0, visible=False, scale=0, min_width=90)
                 self._schemes = gr.Dropdown(
                     list(engine.SCHEME_NAMES), value=list(_FIRST_SCHEMES), label="Schemes", multiselect=True, scale=4
@@ -37,26 +36,19 @@ class LabTab:
         self._status = html(elem_id="status")
         self._results = LabResults(wiring)
         self.outputs = [
-            *(self.matrix, self._expert, self._advice, self._offer, self._original),
+            *(self.chooser.box, self._expert, self._advice, self._offer, self._original),
             *(self._attach, self._status, *self._results.outputs),
         ]
 
         wiring.on(self._attach.click, self._toggle_original, self.outputs, [self._original])
         wiring.on(self._original.submit, self._attach_original, self.outputs, [self._original])
         settings = wiring.settings([self._status, *self._results.outputs], long=True)
-        self._run.click(self._stream, [wiring.visit, self.matrix, self._schemes, self._expert], **settings)
+        self._run.click(self._stream, [wiring.visit, self.chooser.box, self._schemes, self._expert], **settings)
         self._stop.click(self._stopped, [wiring.visit], **settings)
 
     def opened(self, view: View) -> Updates:
-        catalogue, tensor = view.model.catalogue, view.selected
-        # One expert of each cell stands for the rest, which the map and the table can select.
-        names = (own.name for own in catalogue.tensors if own.is_matrix and not own.expert)
-        fresh = {
-            self.matrix: gr.update(
-                choices=options(islice(names, _MOST_OPTIONS)), value=tensor and printable(tensor.name)
-            ),
-            self._original: view.visit.original.source if view.visit.original else catalogue.original or "",
-        }
+        original = view.visit.original.source if view.visit.original else view.model.catalogue.original
+        fresh = self.chooser.opened(view) | {self._original: original or ""}
         return self.selected(view) | self._results.draw(view.visit) | self._idle("") | fresh
 
     def selected(self, view: View) -> Updates:
@@ -65,7 +57,7 @@ class LabTab:
         lent = tensor and matrix.base_with_weights(catalogue, tensor)
         real = lent or (tensor and catalogue.holds_weights(tensor) and not tensor.is_quantized)
         return self._results.table(view.visit, tensor) | {
-            self.matrix: gr.update(value=tensor and printable(tensor.name)),
+            **self.chooser.selected(view),
             self._expert: gr.update(visible=bool(stack), value=0, label=f"Expert, 0–{(stack or 1) - 1}"),
             self._advice: _advice(view),
             self._offer: gr.update(visible=attached or bool(tensor and tensor.is_matrix and not real)),
@@ -130,7 +122,8 @@ class LabTab:
         tensor = selected if selected and printable(selected.name) == name else catalogue.tensor(name)
         original = site.shelf.get(visit.original).catalogue if visit.original else None
         expert = expert if tensor.stacked_experts else None
-        return lab.stream(catalogue, tensor.name, schemes, expert=expert, original=original)
+        imatrix = visit.study.imatrix.importance.catalogue if visit.study.imatrix else None
+        return lab.stream(catalogue, tensor.name, schemes, expert=expert, original=original, imatrix=imatrix)
 
     def _stopped(self, visit: Visit) -> Updates:
         visit.run = None

@@ -5,11 +5,13 @@ from contextlib import suppress
 from urllib.parse import urlencode
 
 from inspector import InputError, memory
+from inspector.importance import Importance
 from inspector.opening import Request
 from parsers.metadata import as_count
 from views import contrast
-from views.colouring import MODES
+from views.colouring import MEASURED_MODES, MODES
 from views.page.site import SIDES, TABS, Budget, Site, View, Visit
+from views.page.study import Imatrix
 
 Link = Mapping[str, str]
 
@@ -35,7 +37,7 @@ def encoded(link: Mapping[str, str | None]) -> str:
 
 def state(view: View) -> dict[str, str]:
     """What a link holds besides sources and rules."""
-    visit, tensor = view.visit, view.selected
+    visit, tensor, study = view.visit, view.selected, view.visit.study
     budget = zip(("context", "cache", "memory"), visit.budget, Budget(), strict=True)
     own = {
         "side": visit.side if visit.side != "a" else None,
@@ -44,6 +46,8 @@ def state(view: View) -> dict[str, str]:
         "colour": visit.colour,
         "original": visit.original.address if visit.original else None,
         **{key: str(value) for key, value, usual in budget if value != usual},
+        **study.settings,
+        "imatrix": study.imatrix and study.imatrix.request.address,
     }
     return {key: value for key, value in own.items() if value}
 
@@ -60,10 +64,24 @@ def restore(visit: Visit, link: Link, site: Site) -> None:
     """All but the sources, the rules and the selection. What is not valid stays as it is."""
     visit.side = link["side"] if link.get("side") in SIDES and visit.request_of(link["side"]) else visit.side
     visit.tab = link["tab"] if link.get("tab") in TABS else visit.tab
-    visit.colour = link["colour"] if link.get("colour") in MODES else visit.colour
+    visit.colour = link["colour"] if link.get("colour") in MODES | MEASURED_MODES else visit.colour
     visit.original = site.request(link["original"]) if link.get("original") else visit.original
     context, cache_type, gibibytes = visit.budget
     with suppress(KeyError, InputError):
         gibibytes = contrast.gibibytes(link["memory"])
     cache_type = link["cache"] if link.get("cache") in memory.CACHE_TYPES else cache_type
     visit.budget = Budget(as_count(link.get("context")) or context, cache_type, gibibytes)
+
+
+def restore_study(view: View, link: Link, site: Site) -> list[str]:
+    """Once the tensor is selected. Gives what could not be restored, in words."""
+    for key in sorted(link):  # an expert before a tile
+        view.visit.study.choose(key, link[key], view.selected)
+    if not link.get("imatrix"):
+        return []
+    try:
+        imatrix = site.shelf.read(request := site.request(link["imatrix"]))
+        view.visit.study.imatrix = Imatrix(request, imatrix.importance or Importance(imatrix.catalogue))
+    except InputError as error:
+        return [f"The link's imatrix is not attached. {error}"]
+    return []

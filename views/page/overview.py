@@ -2,20 +2,25 @@
 
 import gradio as gr
 
-from inspector import summary
+from inspector import reach, summary
 from inspector.coverage import PlanGrid
 from parsers.catalogue import Totals
 from parsers.wording import counted
-from views import markup
-from views.colouring import MODES, colouring
+from views import markup, palette
+from views.colouring import MEASURED_MODES, MODES, Colouring, colouring
 from views.figures import coverage_map
 from views.figures.layer_map import layer_map
+from views.page.blocks import importance, reading
+from views.page.blocks import model as whole_model
+from views.page.blocks.sheet import status
 from views.page.breakdown import Breakdown
 from views.page.detail import detail_card
+from views.page.findings import findings_card
 from views.page.site import View
 from views.page.wiring import Updates, Wiring, heading, html, plot
 
 _OUTSIDE_ROWS, _OUTSIDE_ROWS_WITHOUT_MAP = 6, 30
+_SAMPLING = "Reading the weights"
 
 
 class OverviewTab:
@@ -27,7 +32,7 @@ class OverviewTab:
             with gr.Column(scale=1, min_width=480) as wide, gr.Column(elem_classes="box"):
                 with gr.Row(elem_classes="box-head"):
                     self._title = html()
-                    modes = [(label, mode) for mode, label in MODES.items()]
+                    modes = [(label, mode) for mode, label in (MODES | MEASURED_MODES).items()]
                     self._colour = gr.Radio(
                         modes, value="type", label="Colour by", show_label=False, container=False, elem_id="colour"
                     )
@@ -48,16 +53,25 @@ class OverviewTab:
         model, catalogue = view.model, view.model.catalogue
         tallies = catalogue.summary and catalogue.summary.tallies
         fresh = {
-            self._findings: markup.render("findings", model=model) if catalogue.findings else "",
             self._rules: markup.render("rules", rules=catalogue.rules) if catalogue.rules else "",
             self._tallies: markup.render("tallies", tallies=tallies) if tallies else "",
-            self._colour: gr.update(
-                value=view.visit.colour or model.first_mode,
-                visible=model.plan is None and summary.measure_of(catalogue) == "bytes",
-            ),
             self._map_row: gr.update(visible=bool(catalogue.tensors)),
         }
-        return self.selected(view) | fresh | self._breakdown.draw(model)
+        return self.measured(view) | fresh | self._breakdown.draw(model)
+
+    def measured(self, view: View) -> Updates:
+        """All that depends on a scan, a check or an imatrix."""
+        is_offered = view.model.plan is None and summary.measure_of(view.model.catalogue) == "bytes"
+        modes = [(label, mode) for mode, label in _modes(view).items()]
+        choice = gr.update(choices=modes, value=_mode(view), visible=is_offered and len(modes) > 1)
+        return self.selected(view) | {self._findings: findings_card(view), self._colour: choice}
+
+    def polled(self, view: View) -> Updates:
+        """The map is left alone until it has something new to show."""
+        job, updates = reading.model_job(view), {self._findings: findings_card(view)}
+        if job is None or _mode(view) != "blocks":
+            return updates
+        return updates | ({self._legend: status("model", job, _SAMPLING)} if job.is_running else self.selected(view))
 
     def selected(self, view: View) -> Updates:
         drawn = self._plan(view, view.model.plan) if view.model.plan else self._layers(view)
@@ -65,12 +79,13 @@ class OverviewTab:
 
     def _layers(self, view: View) -> Updates:
         model, grid = view.model, view.model.grid
-        colours = colouring(view.visit.colour or model.first_mode, grid, model.type_colours)
+        colours, remark, controls = _colours(view)
         shown = _OUTSIDE_ROWS if grid.towers else _OUTSIDE_ROWS_WITHOUT_MAP
         drawn = layer_map(grid, colours, view.selected, model.number) if grid.towers else None
         return {
-            self._title: heading(f"{colours.title} by layer and role"),
-            self._legend: markup.render("legend", legend=colours.legend, mixed=any(cell.mixed for cell in grid.cells)),
+            self._title: heading(f"{colours.title} by layer and role", remark),
+            self._legend: controls
+            + markup.render("legend", legend=colours.legend, mixed=any(cell.mixed for cell in grid.cells)),
             self._map: gr.Plot(drawn, visible=drawn is not None),
             self._outside: markup.render(
                 "outside",
@@ -93,5 +108,29 @@ class OverviewTab:
         }
 
     def _recolour(self, view: View, mode: str) -> Updates:
-        view.visit.colour = mode if mode in MODES else None
+        view.visit.colour = mode if mode in _modes(view) else None
         return self.selected(view) | self._wiring.address(view)
+
+
+def _modes(view: View) -> dict[str, str]:
+    offered = {"blocks": reach.why_no_weights(view.model.catalogue) is None, "importance": view.importance is not None}
+    return ({} if view.model.importance else MODES) | {mode: MEASURED_MODES[mode] for mode in offered if offered[mode]}
+
+
+def _mode(view: View) -> str:
+    return view.visit.colour if view.visit.colour in _modes(view) else view.model.first_mode
+
+
+def _colours(view: View) -> tuple[Colouring, str, str]:
+    """With what they rest on, and their controls. Block statistics start a sample, if nothing has been read yet."""
+    model, mode = view.model, _mode(view)
+    if mode == "importance" and view.importance:
+        colours, pills = importance.colours(view, view.importance)
+        return colours, f"in {view.importance.catalogue.name}", pills
+    if mode != "blocks":
+        return colouring(mode, model.grid, model.type_colours), "", ""
+    job = reading.model_job(view) or reading.scan_model(view, full=False)
+    if job.result is None:
+        return Colouring(lambda *_: palette.SAME, [], "Block statistics"), "", status("model", job, _SAMPLING)
+    _, colours, pills = whole_model.colours(view, job.result)
+    return colours, whole_model.basis(job.result), pills

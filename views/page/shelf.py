@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from inspector import Catalogue, Tensor, coverage, grid
+from inspector.importance import Importance, is_imatrix
 from inspector.opening import Request
 from parsers.access.opener import Progress
 from views.colouring import first_mode, type_colours
@@ -28,7 +29,8 @@ class Model:
         self.catalogue = catalogue
         self.grid = grid.build(catalogue)
         self.plan = coverage.build(catalogue)
-        self.first_mode = first_mode(self.grid)
+        self.importance = Importance(catalogue) if is_imatrix(catalogue) else None
+        self.first_mode = "importance" if self.importance and self.importance.surveys else first_mode(self.grid)
         self.type_colours = type_colours(catalogue.tensors)
         self.sharded = len({part.file for tensor in catalogue.tensors for part in tensor.parts}) > 1
         self._numbers = {id(tensor): number for number, tensor in enumerate(catalogue.tensors)}

@@ -12,6 +12,7 @@ from views import markup
 from views.page import links
 from views.page.sidebar import Sidebar
 from views.page.site import SIDES, Side, View, Visit
+from views.page.study import Study
 from views.page.wiring import Updates, Wiring, notice
 from views.page.workspace import Workspace
 
@@ -36,7 +37,9 @@ class Sides:
                 updates |= self._apply(visit, side)
             visit.forget_model()
             visit.forget_comparison()
-            visit.side, visit.colour, visit.original, visit.query = "a", None, None, Query()
+            visit.side, visit.colour = "a", None
+            if "a" in sources:
+                visit.original, visit.query, visit.study = None, Query(), Study()
             stays = visit.tab == "compare" and visit.request_of("b")
             visit.tab = "compare" if "b" in sources or "b" in linked or stays else "overview"
             links.restore(visit, link, self._site)
@@ -47,6 +50,7 @@ class Sides:
             _select(view, found)
             ruled = [side.upper() for side in sources if sources[side] and visit.sides[side].rules and not link]
             remarks = [f"The link selects {wanted}, which this model lacks."] * bool(wanted and not found)
+            remarks += links.restore_study(view, link, self._site)
             remarks += [f"The rules for {side} still apply. Clear them to see the source as it is." for side in ruled]
             updates[self._wiring.notice] = notice("warning", " ".join(remarks), close="Dismiss") if remarks else ""
             restored = self._workspace.restored(view) if visit.budget != budget or first else {}

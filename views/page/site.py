@@ -8,15 +8,17 @@ from typing import NamedTuple
 from inspector import InputError, LabReport, Tensor
 from inspector.collection import Member
 from inspector.comparing.distance import Distance
+from inspector.importance import Importance
 from inspector.opening import Request
 from inspector.table import Query
 from parsers.access import pasted
 from parsers.access.locate import tidy
 from parsers.access.policy import Policy
 from views.page.shelf import Model, Shelf
+from views.page.study import Study
 from views.pairing import Pairing
 
-TABS = ("overview", "tensors", "compare", "lab", "metadata")
+TABS = ("overview", "tensors", "blocks", "compare", "lab", "metadata")
 SIDES = ("a", "b")
 
 
@@ -80,6 +82,7 @@ class Visit:
     measuring: object = None  # stands for the comparison by value that may still report
     distances: Mapping[int, Distance] = field(default_factory=dict)
     budget: Budget = field(default_factory=Budget)
+    study: Study = field(default_factory=Study)
 
     @property
     def request(self) -> Request | None:
@@ -98,6 +101,7 @@ class Visit:
         """The search and the float original stay, since other rules and the other side are of the same model."""
         self.query, self.page = Query(search=self.query.search), 0
         self.tensor = self.run = self.report = None
+        self.study.forget_model()
 
     def forget_comparison(self) -> None:
         self.distances, self.changes_page = {}, 0
@@ -118,6 +122,12 @@ class View(NamedTuple):
     @property
     def selected(self) -> Tensor | None:
         return self.model.numbered(self.visit.tensor)
+
+    @property
+    def importance(self) -> Importance | None:
+        """The imatrix that is attached, or that is itself the source."""
+        attached = self.visit.study.imatrix
+        return self.model.importance or (attached.importance if attached else None)
 
     @property
     def pair(self) -> int | None:

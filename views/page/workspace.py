@@ -8,12 +8,15 @@ import gradio as gr
 from inspector import summary
 from parsers import dtypes
 from views import headline, markup
+from views.page.blocks import commands
+from views.page.blocks.tab import BlocksTab
 from views.page.compare import CompareTab
 from views.page.lab import LabTab
 from views.page.metadata import MetadataTab
 from views.page.overview import OverviewTab
 from views.page.shelf import item_at
 from views.page.site import SIDES, View, Visit
+from views.page.study import numbers
 from views.page.tensors import TensorsTab
 from views.page.wiring import Panel, Updates, Wiring, html
 
@@ -21,35 +24,45 @@ from views.page.wiring import Panel, Updates, Wiring, html
 class Workspace:
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
+        self._entrances: dict[str, gr.Tab] = {}
         with gr.Column(visible=False, elem_id="workspace") as self._column:
             self._headline = html()
             with gr.Tabs() as self._tabs:
                 with self._tab("Overview"):
-                    overview = OverviewTab(wiring)
+                    self._overview = OverviewTab(wiring)
                 with self._tab("Tensors"):
                     tensors = TensorsTab(wiring)
-                with gr.Tab("Compare", id="compare") as compare_tab:
+                with self._tab("Blocks"):
+                    self._blocks = BlocksTab(wiring)
+                with self._tab("Compare"):
                     self._compare = CompareTab(wiring)
                 with self._tab("Lab"):
                     self.lab = LabTab(wiring)
                 with self._tab("Metadata"):
                     metadata = MetadataTab(wiring)
-        self._panels: list[Panel] = [overview, tensors, self._compare, self.lab, metadata]
+        self._panels: list[Panel] = [self._overview, tensors, self._blocks, self._compare, self.lab, metadata]
         # A container comes after its contents: a plot that is being mounted can miss an update.
         self.outputs = [output for panel in self._panels for output in panel.outputs]
         self.outputs += [self._headline, self._tabs, self._column]
 
-        wiring.on(compare_tab.select, self._enter_compare, self._compare.outputs)
-        for event in (self.lab.matrix.input, self.lab.matrix.blur):
-            wiring.on(event, self._select_named, self.outputs, [self.lab.matrix])
+        live = {"overview": self._overview.outputs, "blocks": self._blocks.outputs, "compare": self._compare.outputs}
+        for name, tab in self._entrances.items():
+            wiring.on(tab.select, partial(self._switch, name), live.get(name, []))
+        for box in (self.lab.chooser.box, self._blocks.chooser.box):
+            for event in (box.input, box.blur):
+                wiring.on(event, self._select_named, self.outputs, [box])
+        for name, handler in (("study", self._study), ("poll", self._poll)):
+            wiring.on_click(name, handler, [*live["overview"], *live["blocks"]])
+        wiring.on_click("save", lambda view, what: commands.download(wiring, view, str(what)), [])
         clicks: dict[str, Any] = {
             "tensor": self._select,
             "pair": self._select_pair,
             "side": self._show_side,
             "lab": self._enter_lab,
+            "blocks": self._enter_blocks,
         }
-        for name, handler in clicks.items():
-            wiring.on_click(name, handler, self.outputs)
+        for name, click in clicks.items():
+            wiring.on_click(name, click, self.outputs)
 
     def opened(self, view: View) -> Updates:
         updates = self._frame(view)
@@ -85,17 +98,40 @@ class Workspace:
         return self._compare.fit.controls(view)
 
     def _tab(self, label: str) -> gr.Tab:
-        tab = gr.Tab(label, id=label.lower())
-        self._wiring.on(tab.select, partial(self._switch, label.lower()), [])
+        tab = self._entrances[label.lower()] = gr.Tab(label, id=label.lower())
         return tab
 
     def _switch(self, tab: str, view: View) -> Updates:
-        view.visit.tab = view.visit.shown_tab = tab
-        return self._wiring.address(view)
+        """What is costly to draw, or changes by itself, is drawn only while it is in view."""
+        has_moved, view.visit.tab, view.visit.shown_tab = view.visit.tab != tab, tab, tab
+        return (self._compare.selected(view) | self._live(view) if has_moved else {}) | self._wiring.address(view)
 
-    def _enter_compare(self, view: View) -> Updates:
-        """Its maps follow the selection only while they are in view."""
-        return {} if view.visit.tab == "compare" else self._switch("compare", view) | self._compare.selected(view)
+    def _live(self, view: View) -> Updates:
+        if view.visit.tab == "overview":
+            return self._overview.measured(view)
+        return self._blocks.draw(view) if view.visit.tab == "blocks" else {}
+
+    def _study(self, view: View, command: Any) -> Updates:
+        verb, _, argument = str(command).partition(":")
+        commands.obey(view, verb, argument)
+        return self._live(view) | self._wiring.address(view)
+
+    def _poll(self, view: View, _: Any) -> Updates:
+        return self._overview.polled(view) if view.visit.tab == "overview" else self._live(view)
+
+    def _enter_blocks(self, view: View, place: Any) -> Updates:
+        """At the selected tensor, or at a `place`: a tensor's number, a row and a column."""
+        visit, given = view.visit, numbers(place)
+        if len(given) == 3 and view.model.numbered(given[0]):
+            self._choose(visit, given[0])
+            visit.study.choose("tile", place.partition(",")[2], view.selected)
+        visit.tab, visit.study.section = "blocks", "tiles"
+        return self._select(view, visit.tensor) | self._show_tab(visit)
+
+    def _choose(self, visit: Visit, number: int) -> None:
+        if number != visit.tensor:
+            visit.study.forget_tensor()
+        visit.tensor = number
 
     def _enter_lab(self, view: View, side: Any) -> Updates:
         view.visit.tab = "lab"
@@ -130,7 +166,7 @@ class Workspace:
     def _select(self, view: View, number: Any) -> Updates:
         if view.model.numbered(number) is None:
             return {}
-        view.visit.tensor = number
+        self._choose(view.visit, number)
         updates = self._wiring.address(view)
         for panel in self._panels:
             updates |= panel.selected(view)

@@ -1,0 +1,57 @@
+"""One tile up close, and in words what makes it hard and what would help."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from inspector.blocks.report import Tile
+from inspector.blocks.statistics import ease
+from inspector.blocks.tiling import gaussian
+from parsers import weights
+from parsers.catalogue import Catalogue
+from parsers.wording import counted
+from quantkernels import tiles as statistics
+from quantkernels.tiles import Remedies
+
+_NOTABLE_DB = 0.6  # below a Gaussian tile's SQNR
+_ONE_WEIGHT = 0.4  # of a column's energy: then it is that weight which stands out, and not the column
+_NOTABLE_IMBALANCE = 1.6  # times a Gaussian tile's
+
+
+class Advice(NamedTuple):
+    cause: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.remedy}."
+
+
+class CloseUp(NamedTuple):
+    tile: Tile
+    values: np.ndarray
+    errors: np.ndarray  # of the trial
+    remedies: Remedies
+
+
+def advice(tile: Tile) -> Advice:
+    figures, usual = tile.figures, baseline(tile)
+    if figures["broken"]:
+        return Advice(counted(int(figures["broken"]), "NaN or infinite value"), "make or download the file again")
+    if not figures["energy"]:
+        return Advice("All zeros", "there is nothing to lose")
+    if ease(figures) > usual.get("sqnr_db", np.inf) - _NOTABLE_DB:
+        return Advice("No harder than Gaussian weights", "only more bits would help")
+    if figures["column_imbalance"] > _NOTABLE_IMBALANCE * usual["column_imbalance"] and figures["spike"] < _ONE_WEIGHT:
+        return Advice(f"A column {figures['column_imbalance']:.1f}× the median", "a rotation would spread it")
+    return Advice("A few large weights", "smaller groups would confine them, a rotation spread them")
+
+
+def close_up(catalogue: Catalogue, tile: Tile) -> CloseUp:
+    band, across = divmod(tile.number, tile.tiles.grid[2])
+    values = weights.pick(catalogue, tile.tensor, tile.tiles.rows(band), np.array(tile.tiles.columns(across)))
+    return CloseUp(tile, values, statistics.trial_errors(values), statistics.remedies(values))
+
+
+def baseline(tile: Tile) -> dict[str, float]:
+    """What a Gaussian tile of its own shape would give, even if it is a partial one."""
+    return gaussian(*tile.box[2:])

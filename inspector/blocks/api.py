@@ -1,0 +1,47 @@
+"""`inspector.scan_blocks`."""
+
+from concurrent.futures import Executor
+
+from inspector import reach, tasks
+from inspector.blocks import plan as plans
+from inspector.blocks import stored
+from inspector.blocks.report import BlockReport
+from inspector.blocks.scan import Scanner
+from inspector.importance import Importance
+from parsers.catalogue import Catalogue
+from parsers.errors import InputError
+
+
+def scan_blocks(
+    catalogue: Catalogue,
+    tensor: str | None = None,
+    *,
+    plan: Catalogue | None = None,
+    full: bool = False,
+    tiling: str | None = None,
+    expert: int | None = None,
+    imatrix: Catalogue | None = None,
+    executor: Executor | None = None,
+    progress: tasks.Progress | None = None,
+) -> BlockReport:
+    """Measures every tile of a `tensor`, or a model's tiles: a sample by the usual plan or by `plan`, or `full`y.
+
+    `plan` and `imatrix` come from `open_model`. The work runs on `executor`, or else on threads. `progress` is told
+    the share that is done, and may raise to cancel. Raises `InputError` if no weights can be read.
+    """
+    if plan and (full or tensor is not None):
+        raise InputError("A plan samples a whole model. Give it without a tensor or a full scan.")
+    if tensor is None and (expert is not None or (tiling and not full)):
+        raise InputError("An expert is chosen for one tensor, and a tiling for one tensor or a full scan.")
+    if reason := reach.why_no_weights(catalogue):
+        raise InputError(reason)
+    scanner = Scanner(catalogue, Importance(imatrix) if imatrix else None, executor)
+    if tensor is not None:
+        chosen = catalogue.tensor(tensor)
+        report = tasks.finish(scanner.tensor(chosen, tiling, expert), progress)
+        if stored.obstacle(catalogue, chosen) is None:
+            report.stored = tasks.finish(stored.survey(catalogue, chosen, expert), progress)
+        return report
+    if full:
+        return tasks.finish(scanner.full(tiling), progress)
+    return tasks.finish(scanner.sample(plans.matched(plan, catalogue) if plan else plans.usual(catalogue)), progress)

@@ -1,0 +1,78 @@
+"""The unit of a scan: some tiles of one tensor, read together and measured."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from inspector.blocks.tiling import Tiles
+from parsers import weights
+from parsers.catalogue import Catalogue, Tensor
+from quantkernels import tiles as statistics
+
+
+class Selection(NamedTuple):
+    tiles: Tiles
+    numbers: np.ndarray
+
+
+class Lines(NamedTuple):
+    """Some rows, or some columns."""
+
+    numbers: np.ndarray
+    energy: np.ndarray
+    peak: np.ndarray
+
+
+class Measured(NamedTuple):
+    figures: list[np.ndarray]  # for each selection
+    lines: tuple[Lines, Lines] | None
+
+
+@dataclass(frozen=True)
+class Measure:
+    source: Catalogue
+    tensor: Tensor
+    selections: tuple[Selection, ...]
+    importance: np.ndarray | None = None  # a row for all, or for each matrix from `first_matrix` on
+    first_matrix: int = 0
+    with_lines: bool = False
+
+    def __call__(self) -> Measured:
+        rows, columns, boxes = _arranged(self.selections)
+        values = weights.pick(self.source, self.tensor, rows, columns)
+        weighting = None
+        if self.importance is not None:
+            matrices = rows // (self.tensor.shape or ())[-2] - self.first_matrix
+            weighting = statistics.Weighting(self.importance[:, columns], matrices * (len(self.importance) > 1))
+        figures = [statistics.measure(values, own, weighting) for own in boxes]
+        return Measured(figures, _lines(values, rows, columns) if self.with_lines else None)
+
+
+def _arranged(selections: tuple[Selection, ...]) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+    """Rows and columns to read, in an order that makes each tile a rectangle, and those rectangles."""
+    rows: list[np.ndarray] = []
+    columns: list[np.ndarray] = []
+    boxes = []
+    for tiles, numbers in selections:
+        bands, steps = np.divmod(numbers, tiles.grid[2])
+        (bands, down), (steps, across) = (np.unique(own, return_inverse=True) for own in (bands, steps))
+        tops = _append(rows, [tiles.rows(band) for band in bands])
+        lefts = _append(columns, [np.arange(span.start, span.stop) for span in map(tiles.columns, steps)])
+        boxes.append(np.column_stack([tops[down], tops[down + 1], lefts[across], lefts[across + 1]]))
+    return np.concatenate(rows), np.concatenate(columns), boxes
+
+
+def _append(runs: list[np.ndarray], more: list[np.ndarray]) -> np.ndarray:
+    """Gives the edges of the new runs."""
+    edges = np.cumsum([sum(map(len, runs)), *map(len, more)])
+    runs += more
+    return edges
+
+
+def _lines(values: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> tuple[Lines, Lines]:
+    sizes = np.abs(values)
+    return (
+        Lines(rows, np.einsum("ij,ij->i", values, values, dtype=np.float64), sizes.max(axis=1)),
+        Lines(columns, np.einsum("ij,ij->j", values, values, dtype=np.float64), sizes.max(axis=0)),
+    )

@@ -1,0 +1,116 @@
+"""Sampling plans: for each role and tiling, how many whole tiles a model has and how many are looked at."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from inspector.blocks.tiling import FLAT, LARGEST_TILE, SOLID, Tiles, block_of
+from inspector.summary import grouped
+from parsers import integrity
+from parsers.catalogue import Catalogue, Finding, Shape, Tensor, Tiling
+from parsers.errors import InputError
+from parsers.wording import axes, counted, listed
+
+SAMPLED_BLOCKS = 256
+
+_MOST_SAMPLED = 2_000_000
+_NUMBER = re.compile(r"(?<=\.)[0-9]+(?=\.)")
+
+
+class Row(NamedTuple):
+    role: str
+    tiling: Tiling
+    members: list[tuple[Tensor, Tiles]]  # by depth
+
+
+class Plan(NamedTuple):
+    rows: list[Row]
+    findings: list[Finding]
+
+
+def role_of(tensor: Tensor) -> str:
+    """Its name, with `*` for the number of its layer and of its expert."""
+    name = tensor.name
+    for number in (tensor.layer, tensor.expert):
+        if number is not None:
+            found = re.search(rf"(?<=[./])0*{number}(?=[./])", name) or re.search(rf"(?<!\d)0*{number}(?=[._/])", name)
+            name = f"{name[: found.start()]}*{name[found.end() :]}" if found else name
+    return name
+
+
+def usual(catalogue: Catalogue) -> Plan:
+    """Needs shapes only. A stack of experts is tiled as the matrices that it is."""
+    if not any(tensor.shape for tensor in catalogue.tensors):
+        raise InputError(f"{catalogue.name} gives no tensor's shape, so no plan can be made. Open the model itself.")
+    members: dict[tuple[str, str, Shape], list[Tensor]] = defaultdict(list)
+    for tensor in catalogue.tensors:
+        rank, role = len(tensor.shape or ()), role_of(tensor)
+        labels = FLAT if rank == 2 or tensor.stacked_experts else SOLID if rank == 3 else ()
+        for label in labels if tensor.parameters else ():
+            members[role, label, block_of(label, tensor)].append(tensor)
+    rows = (_row(*key, SAMPLED_BLOCKS, members[key]) for key in sorted(members))
+    return Plan([row for row in rows if row.members], [])
+
+
+def matched(plan: Catalogue, model: Catalogue) -> Plan:
+    """Someone's plan, on this model's tensors. A role is found by its name or, failing that, by its place."""
+    entries = [entry for entry in plan.tensors if entry.tilings]
+    if not entries:
+        raise InputError(f"{plan.name} is not a sampling plan ({plan.format}). It needs a role, a shape and counts.")
+    finder, rows = _Finder(model), []
+    absent, misfits, recounted = [], [], []
+    for entry in entries:
+        tensors = finder.tensors(entry)
+        for tiling in entry.tilings if tensors else ():
+            row = _row(entry.name, tiling.label, tiling.block, tiling.sampled_blocks, tensors)
+            rows += [row] if row.members else []
+            if not row.members:
+                misfits.append(f"{entry.name} ({axes(tiling.block)})")
+            elif row.tiling.total_blocks != tiling.total_blocks:
+                recounted.append(f"{entry.name} has {row.tiling.total_blocks:,}, not {tiling.total_blocks:,}")
+        absent += [] if tensors else [entry]
+    if not rows:
+        raise InputError(f"No row of {plan.name} fits {model.name}. Its first role is {entries[0].name}.")
+    if sum(row.tiling.sampled_blocks for row in rows) > _MOST_SAMPLED:
+        raise InputError(f"{plan.name} samples more than the limit of {_MOST_SAMPLED:,} blocks. Use a full scan.")
+    findings = [finding for finding in plan.findings if finding.level == "error"]
+    findings += integrity.about("warning", absent, f"The model lacks {counted(len(absent), 'role')} of the plan")
+    return Plan(rows, [*findings, *_mismatches(misfits, recounted)])
+
+
+def _mismatches(misfits: list[str], recounted: list[str]) -> Iterator[Finding]:
+    if misfits:
+        yield Finding("warning", f"No whole block of the plan's shape fits {listed(misfits)}.")
+    if recounted:
+        yield Finding("warning", f"The plan's totals of blocks are not this model's: {listed(recounted)}.")
+
+
+def _row(role: str, label: str, block: Shape, wanted: int, tensors: list[Tensor]) -> Row:
+    is_usable = len(block) in (2, 3) and 0 < math.prod(block) <= LARGEST_TILE
+    fitting = (own for own in tensors if is_usable and len(own.shape or ()) >= len(block))
+    ordered = sorted(fitting, key=lambda tensor: (tensor.layer or 0, tensor.expert or 0))
+    members = [(own, tiles) for own in ordered if (tiles := Tiles.of(own, label, block, whole_only=True)).count]
+    total = sum(tiles.count for _, tiles in members)
+    return Row(role, Tiling(label, block, total, min(wanted, total)), members)
+
+
+class _Finder:
+    def __init__(self, model: Catalogue) -> None:
+        self._by_skeleton = grouped(model.tensors, lambda tensor: _NUMBER.sub("*", tensor.name))
+        self._by_role = grouped(model.tensors, role_of)
+        self._by_place = grouped(model.tensors, lambda tensor: (tensor.tower, tensor.role))
+
+    def tensors(self, entry: Tensor) -> list[Tensor]:
+        return self._by_role.get(entry.name) or self._named(entry.name) or self._placed(entry)
+
+    def _named(self, role: str) -> list[Tensor]:
+        """Where the role spells some of its numbers out."""
+        words = role.split(".")
+        alike = self._by_skeleton.get(_NUMBER.sub("*", role), ())
+        return [own for own in alike if all(a in ("*", b) for a, b in zip(words, own.name.split("."), strict=True))]
+
+    def _placed(self, entry: Tensor) -> list[Tensor]:
+        same = self._by_place.get((entry.tower, entry.role), ())
+        return [own for own in same if (own.layer is not None if entry.pooled else own.layer == entry.layer)]

@@ -1,0 +1,171 @@
+"""What a scan found, gathered as its results come in: by tensor, by role, and the worst tiles."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from inspector.blocks.measuring import Lines, Selection
+from inspector.blocks.statistics import STATISTICS, Distribution, ease, is_masked
+from inspector.blocks.stored import StoredBlocks
+from inspector.blocks.tiling import Tiles
+from parsers.catalogue import Finding, Tensor
+
+Basis = Literal["sample", "full scan"]
+
+WORST_TILES = 20
+
+_ENERGIES = ("energy", "lost", "weighted_energy", "weighted_lost")
+
+
+class Tile(NamedTuple):
+    tensor: Tensor
+    tiles: Tiles
+    number: int
+    figures: np.ndarray  # one record
+
+    @property
+    def box(self) -> list[int]:
+        """Its first row and column, and how many of each it has."""
+        return self.tiles.boxes(np.array([self.number]))[0].tolist()
+
+    @property
+    def expert(self) -> int | None:
+        return self.box[0] // self.tiles.shape[1] if self.tensor.stacked_experts else self.tensor.expert
+
+    @property
+    def is_masked(self) -> bool:
+        return bool(is_masked(self.figures))
+
+
+class Pooled:
+    """The measured tiles of one tensor in one tiling. Means count each tile by its size."""
+
+    def __init__(self, tensor: Tensor, tiles: Tiles, *, keeps_tiles: bool) -> None:
+        self.tensor, self.tiles = tensor, tiles
+        self.count = self.weights = self.broken = self.zero = 0
+        self._sums, self._shares = np.zeros(len(STATISTICS)), np.zeros(len(STATISTICS))
+        self._energies = np.zeros(len(_ENERGIES))
+        self._kept: list[tuple[np.ndarray, np.ndarray]] | None = [] if keeps_tiles else None
+
+    def add(self, numbers: np.ndarray, figures: np.ndarray) -> None:
+        sizes = self.tiles.boxes(numbers)[:, 2:].prod(axis=1)
+        values = np.array([figures[key] for key in STATISTICS])
+        self.count, self.weights = self.count + len(numbers), self.weights + int(sizes.sum())
+        self.broken += int((figures["broken"] > 0).sum())
+        self.zero += int((figures["energy"] == 0).sum())
+        self._sums += (np.where(np.isfinite(values), values, 0) * sizes).sum(axis=1)
+        self._shares += (np.isfinite(values) * sizes).sum(axis=1)
+        self._energies += [np.nansum(figures[key]) for key in _ENERGIES]
+        if self._kept is not None:
+            self._kept.append((numbers, figures))
+
+    @property
+    def means(self) -> dict[str, float]:
+        with np.errstate(invalid="ignore"):
+            return dict(zip(STATISTICS, (self._sums / self._shares).tolist(), strict=True))
+
+    @property
+    def errors(self) -> tuple[float | None, float | None]:
+        """The trial's ‖w − ŵ‖ ÷ ‖w‖, plain and weighted by importance."""
+        plain, weighted = (math.sqrt(lost / own) if own > 0 else None for own, lost in self._energies.reshape(2, 2))
+        return plain, weighted
+
+    def kept(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The tiles' numbers, ascending, and their figures. A full scan of a model keeps none."""
+        if self._kept and (self._kept[1:] or (np.diff(self._kept[0][0]) < 0).any()):
+            numbers, figures = (np.concatenate(own) for own in zip(*self._kept, strict=True))
+            order = np.argsort(numbers)
+            self._kept = [(numbers[order], figures[order])]
+        return self._kept[0] if self._kept else None
+
+
+@dataclass
+class Role:
+    """One role in one tiling, over all its layers."""
+
+    name: str
+    lead: Pooled
+    total: int = 0  # of its tiles, measured or not
+    count: int = 0
+    distributions: dict[str, Distribution] = field(default_factory=lambda: {key: Distribution() for key in STATISTICS})
+
+
+class Profile:
+    """The RMS and the largest magnitude of each row, or of each column."""
+
+    def __init__(self, span: range, length: int) -> None:
+        self.span, self.peak = span, np.zeros(len(span), np.float32)
+        self._energy, self._length = np.zeros(len(span)), length
+
+    def add(self, lines: Lines) -> None:
+        places = lines.numbers - self.span.start
+        self._energy[places] += lines.energy
+        self.peak[places] = np.maximum(self.peak[places], lines.peak)
+
+    @property
+    def rms(self) -> np.ndarray:
+        return np.sqrt(self._energy / self._length)
+
+    def standouts(self, most: int = 5, times: float = 3) -> list[tuple[int, float]]:
+        """The lines whose RMS is furthest above the median's, and by what factor."""
+        rms = np.nan_to_num(self.rms, nan=0, posinf=0)
+        ratios = rms / (np.median(rms) or np.inf)
+        return [(self.span[at], float(ratios[at])) for at in np.argsort(-ratios)[:most] if ratios[at] >= times]
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class BlockReport:
+    """The statistics of a model's tiles, or of one tensor's. `inspector.to_json` gives them as plain data."""
+
+    name: str
+    basis: Basis
+    imatrix: str | None = None
+    findings: list[Finding] = field(default_factory=list)
+    pooled: dict[tuple[int, Tiles], Pooled] = field(default_factory=dict)  # by the tensor's id
+    roles: dict[tuple[str, str], Role] = field(default_factory=dict)  # by name and tiling
+    worst: list[Tile] = field(default_factory=list)
+    profiles: tuple[Profile, Profile] | None = None  # of one tensor's rows and columns
+    stored: StoredBlocks | None = None
+
+    def __repr__(self) -> str:
+        return f"<BlockReport {self.name!r}: {self.basis} of {sum(own.count for own in self.pooled.values())} tiles>"
+
+    @property
+    def leading(self) -> Iterator[Pooled]:
+        """Of each tensor, the tiling that ranks its tiles and colours its cell."""
+        by_tensor: dict[int, Pooled] = {}
+        for own in sorted(self.pooled.values(), key=lambda own: lead_order(own.tiles), reverse=True):
+            by_tensor[id(own.tensor)] = own
+        return (own for own in self.pooled.values() if by_tensor[id(own.tensor)] is own)
+
+    def add(self, tensor: Tensor, role: str, selection: Selection, figures: np.ndarray, *, ranks: bool) -> None:
+        key, tiles = (id(tensor), selection.tiles), selection.tiles
+        if key not in self.pooled:
+            self.pooled[key] = Pooled(tensor, tiles, keeps_tiles=self.basis == "sample" or self.profiles is not None)
+        self.pooled[key].add(selection.numbers, figures)
+        if (role, tiles.label) not in self.roles:
+            self.roles[role, tiles.label] = Role(role, self.pooled[key])
+        self.roles[role, tiles.label].count += len(figures)
+        for name, distribution in self.roles[role, tiles.label].distributions.items():
+            distribution.add(figures[name])
+        if ranks:
+            self.worst = _worst(self.worst, tensor, selection, figures)
+
+
+def lead_order(tiles: Tiles) -> tuple[int, int]:
+    """The smallest flat tiles, or else the largest solid ones."""
+    size = math.prod(tiles.block)
+    return len(tiles.block), size if len(tiles.block) == 2 else -size
+
+
+def _worst(so_far: Sequence[Tile], tensor: Tensor, selection: Selection, figures: np.ndarray) -> list[Tile]:
+    """Of equals, the one that was read first."""
+    scores, bar = ease(figures), ease(so_far[-1].figures) if len(so_far) == WORST_TILES else np.inf
+    candidates = [at for at in np.argsort(scores, kind="stable")[:WORST_TILES] if scores[at] < bar]
+    if not candidates:
+        return list(so_far)
+    new = [Tile(tensor, selection.tiles, int(selection.numbers[at]), figures[at].copy()) for at in candidates]
+    return sorted([*so_far, *new], key=lambda tile: float(ease(tile.figures)))[:WORST_TILES]

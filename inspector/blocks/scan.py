@@ -1,0 +1,174 @@
+"""The three scans: of one tensor, of a plan's sample, and of a whole model."""
+
+import math
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from inspector import reach, tasks
+from inspector.blocks import choosing
+from inspector.blocks.choosing import Batch
+from inspector.blocks.measuring import Measure, Selection
+from inspector.blocks.plan import Plan, role_of
+from inspector.blocks.report import Basis, BlockReport, Profile, lead_order
+from inspector.blocks.tiling import FLAT, LARGEST_TILE, Tiles, tilings_of
+from inspector.findings import gravest_first
+from inspector.importance import Importance
+from inspector.tasks import Work
+from parsers import integrity
+from parsers.catalogue import Catalogue, Finding, Tensor
+from parsers.errors import InputError
+from parsers.wording import counted, listed
+
+_MOST_KEPT_TILES = 2_000_000
+
+
+@dataclass(frozen=True)
+class Scanner:
+    catalogue: Catalogue
+    importance: Importance | None = None
+    executor: Executor | None = None
+
+    def tensor(self, tensor: Tensor, tiling: str | None = None, expert: int | None = None) -> Work[BlockReport]:
+        """Every tile, with the profiles of its rows and columns. Of a stack, one `expert` or all."""
+        if reason := obstacle(self.catalogue, tensor):
+            raise InputError(reason)
+        tiles = _tiles(tensor, tiling or tilings_of(tensor)[0], expert)
+        report, (matrices, height, width) = self._report("full scan", [tensor]), tiles.shape
+        rows = range(tiles.first_matrix * height, (tiles.first_matrix + matrices) * height)
+        report.profiles = Profile(rows, width), Profile(range(width), len(rows))
+        if self.importance and self.importance.of(tensor) is None:
+            report.findings.append(
+                Finding("warning", f"The imatrix has no entry that fits {tensor.name}.", tensor.name)
+            )
+        yield from self._run(
+            report, choosing.everything(tensor, tiles), [(role_of(tensor), tensor, tiles)], tiles.count
+        )
+        return report
+
+    def sample(self, plan: Plan) -> Work[BlockReport]:
+        readable, left_out = self._readable([tensor for row in plan.rows for tensor, _ in row.members])
+        report, known = self._report("sample", readable), set(map(id, readable))
+        report.findings += [*plan.findings, *left_out, *self._misses()]
+        members = [(row.role, *member) for row in plan.rows for member in row.members if id(member[0]) in known]
+        batches = [batch for batch in choosing.sampled(plan) if id(batch[0]) in known]
+        yield from self._run(report, batches, members, sum(len(own.numbers) for _, some in batches for own in some))
+        return report
+
+    def full(self, tiling: str | None = None) -> Work[BlockReport]:
+        """Every tile of every tensor but the vectors, which no quantizer touches."""
+        if (label := tiling or FLAT[0]) not in FLAT:
+            raise InputError(f"A full scan has tiles of {' or '.join(FLAT)}, not {label}.")
+        tensors = [own for own in self.catalogue.tensors if own.parameters and not own.is_vector]
+        readable, left_out = self._readable(tensors)
+        report = self._report("full scan", readable)
+        report.findings += [*left_out, *self._misses()]
+        members = [(role_of(tensor), tensor, Tiles.of(tensor, label)) for tensor in readable]
+        batches = (batch for _, tensor, tiles in members for batch in choosing.everything(tensor, tiles))
+        yield from self._run(report, batches, members, sum(tiles.count for *_, tiles in members))
+        return report
+
+    def _report(self, basis: Basis, tensors: Sequence[Tensor]) -> BlockReport:
+        imatrix = self.importance.catalogue.name if self.importance else None
+        report = BlockReport(name=self.catalogue.name, basis=basis, imatrix=imatrix)
+        if types := list(dict.fromkeys(tensor.type for tensor in tensors if tensor.is_quantized)):
+            message = f"These are dequantized weights ({listed(types, 5)}), so the trial rounds them a second time."
+            report.findings.append(Finding("info", message))
+        return report
+
+    def _readable(self, tensors: Iterable[Tensor]) -> tuple[list[Tensor], list[Finding]]:
+        if reason := reach.why_no_weights(self.catalogue):
+            raise InputError(reason)
+        reasons = [(own, obstacle(self.catalogue, own)) for own in {id(own): own for own in tensors}.values()]
+        readable, refused = [own for own, why in reasons if not why], [(own, why) for own, why in reasons if why]
+        if not readable:
+            small = f"No tensor of {self.catalogue.name} holds a whole tile. Look at one tensor, or scan in full."
+            raise InputError(refused[0][1] if refused else small)
+        message = f"Left out: {counted(len(refused), 'tensor')}. "
+        return readable, [Finding("warning", message + why, own.name) for own, why in refused[:1]]
+
+    def _misses(self) -> Iterable[Finding]:
+        return self.importance.findings(self.catalogue) if self.importance else ()
+
+    def _run(
+        self, report: BlockReport, batches: Iterable[Batch], members: Sequence[tuple[str, Tensor, Tiles]], count: int
+    ) -> Work[None]:
+        roles = {(id(tensor), tiles): role for role, tensor, tiles in members}
+        leads = {id(own): tiles for _, own, tiles in sorted(members, key=lambda it: lead_order(it[2]), reverse=True)}
+        pending: deque[Measure] = deque()
+        done = 0
+
+        def submitted() -> Iterator[Measure]:
+            for task in self._tasks(batches, with_lines=report.profiles is not None):
+                pending.append(task)
+                yield task
+
+        with closing(tasks.run(submitted(), self.executor, is_remote=self.catalogue.is_remote)) as results:
+            for measured in results:
+                task = pending.popleft()
+                for selection, figures in zip(task.selections, measured.figures, strict=True):
+                    role, ranks = roles[id(task.tensor), selection.tiles], selection.tiles == leads[id(task.tensor)]
+                    report.add(task.tensor, role, selection, figures, ranks=ranks)
+                    done += len(figures)
+                for profile, lines in zip(report.profiles or (), measured.lines or (), strict=True):
+                    profile.add(lines)
+                yield done / count
+        _complete(report, members)
+
+    def _tasks(self, batches: Iterable[Batch], *, with_lines: bool) -> Iterator[Measure]:
+        source, last, importance = tasks.way_to_weights(self.catalogue), None, None
+        for tensor, selections in batches:
+            if self.importance and tensor is not last:
+                last, importance = tensor, self.importance.of(tensor)
+            yield Measure(source, tensor, selections, *_needed(importance, tensor, selections), with_lines=with_lines)
+
+
+def obstacle(catalogue: Catalogue, tensor: Tensor) -> str | None:
+    if tensor.storage and tensor.storage.caveat:
+        return f"{tensor.name} has no block statistics: {tensor.storage.caveat}."
+    return reach.why_unreadable(catalogue, tensor)
+
+
+def _tiles(tensor: Tensor, label: str, expert: int | None) -> Tiles:
+    tiles, stack = Tiles.of(tensor, label), tensor.stacked_experts
+    if expert is not None and expert != tensor.expert:
+        if not 0 <= expert < (stack or 0):
+            holds = f"holds experts 0 to {stack - 1}, not {expert}" if stack else "is not a stack of experts"
+            raise InputError(f"{tensor.name} {holds}.")
+        tiles = tiles.of_expert(expert) if label in FLAT else tiles
+    if math.prod(tiles.usual) > LARGEST_TILE:
+        raise InputError(f"A tile of {label} would pass the limit of {LARGEST_TILE:,} weights. Use {FLAT[0]}.")
+    if tiles.count > _MOST_KEPT_TILES:
+        raise InputError(f"{label} gives {tiles.count:,} tiles, past the limit of {_MOST_KEPT_TILES:,}. Use {FLAT[1]}.")
+    return tiles
+
+
+def _needed(
+    importance: np.ndarray | None, tensor: Tensor, selections: Sequence[Selection]
+) -> tuple[np.ndarray | None, int]:
+    """Of a stack's importance, the rows of the experts that these tiles lie in, and the first one's number."""
+    if importance is None or len(importance) == 1:
+        return importance, 0
+    rows = [tiles.rows(number // tiles.grid[2]) for tiles, own in selections for number in (own.min(), own.max())]
+    matrices = np.concatenate(rows) // (tensor.shape or ())[-2]
+    return importance[matrices.min() : matrices.max() + 1], int(matrices.min())
+
+
+def _complete(report: BlockReport, members: Sequence[tuple[str, Tensor, Tiles]]) -> None:
+    totals: Counter[tuple[str, str]] = Counter()
+    for role, _, tiles in members:
+        totals[role, tiles.label] += tiles.count
+    for key, own in report.roles.items():
+        own.total = totals[key]
+    leading = list(report.leading)
+    broken, zero = (
+        counted(sum(own.broken for own in leading), "tile"),
+        counted(sum(own.zero for own in leading), "tile"),
+    )
+    found = integrity.about("error", [own.tensor for own in leading if own.broken], f"NaN or infinity in {broken} of")
+    found += integrity.about("info", [own.tensor for own in leading if own.zero], f"Only zeros in {zero} of")
+    report.findings = gravest_first([*report.findings, *found])

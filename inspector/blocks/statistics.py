@@ -1,0 +1,95 @@
+"""The statistics that a tile has, and their distribution over any number of tiles, in bounded memory."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from quantkernels.tiles import LARGEST_CODE
+
+
+class Statistic(NamedTuple):
+    title: str
+    pattern: str  # formats a value
+    meaning: str
+    falls_when_harder: bool = False
+
+    def text(self, value: float | None) -> str:
+        if value is None or np.isnan(value):
+            return "–"
+        return "∞" if np.isinf(value) else self.pattern.format(value).replace("-", "−")
+
+
+STATISTICS = {
+    "sqnr_db": Statistic("Trial SQNR", "{:.1f} dB", "What is left after rounding to 4 bits in groups of 32", True),
+    "crest": Statistic("Group crest", "{:.2f}", "The largest weight of a group of 32, over the tile's RMS"),
+    "kurtosis": Statistic("Kurtosis", "{:z.2f}", "How heavy the tails are, in excess of a Gaussian's"),
+    "outlier_share": Statistic("Outlier share", "{:.3%}", "The weights beyond four times the tile's RMS"),
+    "column_imbalance": Statistic("Column imbalance", "{:.2f}×", "The largest column's RMS, over the median column's"),
+    "rms": Statistic("RMS", "{:.3g}", "The size of the weights"),
+    "weighted_sqnr_db": Statistic("Weighted SQNR", "{:.1f} dB", "The trial, with columns counted by importance", True),
+}
+WEIGHTED = "weighted_sqnr_db"
+
+_DROPPED_BITS = 13  # of a float32's 23, which leaves a value within 0.05%
+_PLAINLY_HARD_DB, _HIGH_CREST = 17.5, 3.2
+
+
+def sqnr_by_crest(figures: np.ndarray) -> np.ndarray:
+    """What the trial would give if every error were spread evenly over its step."""
+    return 10 * np.log10(12 * LARGEST_CODE**2 / figures["crest"] ** 2)
+
+
+def is_masked(figures: np.ndarray) -> np.ndarray:
+    """A huge weight rounds exactly and is most of the signal, so it raises the SQNR while it wipes out its group."""
+    return (
+        (figures["sqnr_db"] > _PLAINLY_HARD_DB)
+        & (figures["sqnr_db"] > sqnr_by_crest(figures) + 1)
+        & (figures["crest"] > _HIGH_CREST)
+    )
+
+
+def ease(figures: np.ndarray) -> np.ndarray:
+    """What tiles are ranked by: the SQNR, or the crest's where outliers mask it. Broken tiles come first."""
+    decibels = np.where(is_masked(figures), sqnr_by_crest(figures), figures["sqnr_db"])
+    return np.where(figures["broken"] > 0, -np.inf, np.where(np.isnan(decibels), np.inf, decibels))
+
+
+class Distribution:
+    """Counts of rounded values. Non-finite ones are left out."""
+
+    def __init__(self) -> None:
+        self.count, self.least, self.most = 0, np.inf, -np.inf
+        self._keys: np.ndarray = np.empty(0, np.int32)
+        self._counts: np.ndarray = np.empty(0)
+        self._pending: list[np.ndarray] = []
+        self._pending_count = 0
+
+    def add(self, values: np.ndarray) -> None:
+        if len(values := values[np.isfinite(values)]):
+            self.count += len(values)
+            self.least, self.most = min(self.least, float(values.min())), max(self.most, float(values.max()))
+            self._pending.append(values.astype(np.float32).view(np.int32) >> _DROPPED_BITS)
+            self._pending_count += len(values)
+            if self._pending_count > 1 << 16:
+                self._settle()
+
+    def bins(self) -> tuple[np.ndarray, np.ndarray]:
+        """The values, ascending, and how often each occurred."""
+        self._settle()
+        middles = (self._keys << _DROPPED_BITS | 1 << _DROPPED_BITS - 1).view(np.float32).astype(np.float64)
+        values = np.where(self._keys << _DROPPED_BITS + 1 == 0, 0, middles).clip(self.least, self.most)
+        order = np.argsort(values)
+        return values[order], self._counts[order]
+
+    def quantiles(self, *shares: float) -> list[float]:
+        if not self.count:
+            return [np.nan] * len(shares)
+        values, counts = self.bins()
+        return values[np.searchsorted(np.cumsum(counts), np.array(shares) * self.count)].tolist()
+
+    def _settle(self) -> None:
+        if self._pending:
+            keys, counts = np.unique(np.concatenate(self._pending), return_counts=True)
+            self._keys, places = np.unique(np.concatenate([self._keys, keys]), return_inverse=True)
+            self._counts = np.bincount(places, np.concatenate([self._counts, counts]))
+            self._pending, self._pending_count = [], 0

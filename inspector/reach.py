@@ -1,0 +1,45 @@
+"""Whether a tensor's values can be read, and if not, what to open instead."""
+
+from parsers import weights
+from parsers.catalogue import Catalogue, Tensor
+from parsers.errors import InputError
+from parsers.imatrix.entries import KIND as IMATRIX
+
+_LONGEST_ROW = 1 << 24
+
+
+def why_no_weights(catalogue: Catalogue) -> str | None:
+    if any(map(catalogue.holds_weights, catalogue.tensors)):
+        return None
+    if catalogue.base:
+        return f"{catalogue.name} is what rules would make, so it has no weights yet. Open the source without rules."
+    if catalogue.kind == IMATRIX:
+        return f"{catalogue.name} is an imatrix, and holds no weights. Open its model, and attach this to it."
+    if any(tensor.tilings for tensor in catalogue.tensors):
+        return f"{catalogue.name} is a plan, and holds no weights. Open the model, and run this plan against it."
+    return f"{catalogue.name} holds no weights. {_instead(catalogue)}"
+
+
+def why_unreadable(catalogue: Catalogue, tensor: Tensor) -> str | None:
+    """As far as the header tells."""
+    if not catalogue.holds_weights(tensor):
+        return (
+            why_no_weights(catalogue) or f"{catalogue.name} holds no weights for {tensor.name}. {_instead(catalogue)}"
+        )
+    if not tensor.parameters:
+        return f"{tensor.name} is empty."
+    if tensor.stored_width > _LONGEST_ROW:
+        return f"A row of {tensor.name} has more than the limit of {_LONGEST_ROW:,} values."
+    try:
+        weights.check_readable(catalogue, tensor)
+    except InputError as error:
+        hint = f" Open the float model instead{f', {catalogue.original}' * bool(catalogue.original)}."
+        return f"{error}{hint * str(error).endswith('cannot decode.')}"
+    return None
+
+
+def _instead(catalogue: Catalogue) -> str:
+    if catalogue.takes_dtype and any(tensor.parts for tensor in catalogue.tensors):
+        return "Put its blob beside it, or open the model's own GGUF or safetensors file."
+    named = f" Its metadata names {catalogue.original}." if catalogue.original else ""
+    return f"Open the model itself: its GGUF or safetensors file, its folder or its Hub repository.{named}"

@@ -1,0 +1,129 @@
+"""`quantscope blocks`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from inspector import BlockReport, Catalogue, InputError, export, reach, scan_blocks
+from inspector.blocks import plan as plans
+from inspector.blocks.advice import advice
+from inspector.blocks.statistics import STATISTICS, WEIGHTED
+from inspector.importance import Importance, is_imatrix
+from parsers.wording import counted, printable
+from views import block_phrases, phrases
+from views.commands.terminal import AsJson, Dtype, Imatrix, Source, open_source, say, say_finding, table, working
+
+_SHOWN_TILES = 10
+
+
+def blocks(
+    source: Source,
+    tensor: Annotated[str | None, typer.Option(help="Every tile of this tensor, and its stored blocks.")] = None,
+    plan: Annotated[str | None, typer.Option(help="Sample by this plan instead of the usual one.")] = None,
+    write_plan: Annotated[
+        str | None, typer.Option(metavar="OUT.csv", help="Write the plan; - for standard output. Needs only shapes.")
+    ] = None,
+    full: Annotated[bool, typer.Option("--full", help="Scan every tile of the model, not a sample.")] = False,
+    tiling: Annotated[
+        str | None, typer.Option(help="2d-64 (the default), 2d-128, 3d-axis0-slice or 3d-volume.")
+    ] = None,
+    expert: Annotated[int | None, typer.Option(help="With --tensor: one expert of a stack. Default: all.")] = None,
+    imatrix: Imatrix = None,
+    dtype: Dtype = None,
+    as_json: AsJson = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print the tiles as CSV.")] = False,
+) -> None:
+    """Find the tiles that are hard to quantize, in a sample of a model, in all of it, or in one tensor."""
+    if as_json and as_csv:
+        raise InputError("Give --json or --csv, not both.")
+    catalogue = open_source(source, dtype)
+    given, importance = (open_source(own) if own else None for own in (plan, imatrix))
+    if write_plan is not None:
+        written = plans.matched(given, catalogue) if given else plans.usual(catalogue)
+        _write(written, write_plan, [source, plan, imatrix])
+        if as_json and reach.why_no_weights(catalogue):
+            sys.stdout.write(export.dumps(export.plan_json(catalogue.name, written)))
+            return
+        if not (as_json or as_csv or given or full or tensor):
+            return
+    if is_imatrix(catalogue):
+        _importance(catalogue, as_json=as_json, as_csv=as_csv)
+        return
+    with working("Reading the weights") as update:
+        report = scan_blocks(
+            catalogue,
+            tensor,
+            plan=given,
+            full=full,
+            tiling=tiling,
+            expert=expert,
+            imatrix=importance,
+            progress=lambda share: update(f"Read {share:.0%}"),
+        )
+    if as_json:
+        sys.stdout.write(export.dumps(export.to_json(report)))
+    elif as_csv:
+        sys.stdout.write(export.blocks_csv(report))
+        for finding in report.findings:
+            print(f"{finding.level}: {printable(finding.message)}", file=sys.stderr)
+    else:
+        _describe(report)
+
+
+def _write(plan: plans.Plan, target: str, inputs: list[str | None]) -> None:
+    if target == "-":
+        sys.stdout.write(export.plan_csv(plan))
+        return
+    path = Path(target).expanduser()
+    try:
+        if path.exists() and any(own and Path(own).exists() and path.samefile(own) for own in inputs):
+            raise InputError(f"{target} is an input, and inputs are never written to. Name another file.")
+        path.write_text(export.plan_csv(plan), encoding="utf-8", errors="backslashreplace", newline="")
+    except OSError as error:
+        raise InputError(f"{target} cannot be written: {error.strerror}.") from None
+    print(f"Wrote {counted(len(plan.rows), 'row')} to {printable(target)}.", file=sys.stderr)
+
+
+def _describe(report: BlockReport) -> None:
+    keys = [key for key in STATISTICS if key != WEIGHTED or report.imatrix]
+    rows = [
+        [own.name, own.lead.tiles.label, f"{own.count:,} of {own.total:,}"]
+        + [STATISTICS[key].text(own.distributions[key].quantiles(0.5)[0]) for key in keys]
+        for own in report.roles.values()
+    ]
+    usual = {own.lead.tiles.label: own.lead.tiles.gaussian for own in report.roles.values()}
+    rows += [
+        ["Gaussian", label, "", *(STATISTICS[key].text(it.get(key)) for key in keys)] for label, it in usual.items()
+    ]
+    table(
+        ("Median tile", "Tiling", "Tiles", *(STATISTICS[key].title for key in keys)), rows, "<<" + ">" * (1 + len(keys))
+    )
+    if worst := report.worst[:_SHOWN_TILES]:
+        tiles = ([it.tensor.name, block_phrases.where(it), block_phrases.sqnr(it), str(advice(it))] for it in worst)
+        table(("Worst tiles", "At", "Trial SQNR", ""), tiles, "<<><")
+    if report.stored:
+        table((f"Stored as {report.stored.type}", ""), (own[:2] for own in block_phrases.stored(report.stored)), "<>")
+    say((report.name, "bold"), "  ", block_phrases.basis(report))
+    for sentence in block_phrases.of_tensor(report):
+        say(sentence)
+    for finding in report.findings:
+        say_finding(finding)
+    say((block_phrases.TRIAL, "dim"))
+
+
+def _importance(catalogue: Catalogue, *, as_json: bool, as_csv: bool) -> None:
+    importance = Importance(catalogue)
+    if as_json or as_csv:
+        sys.stdout.write(
+            export.importance_csv(importance) if as_csv else export.dumps(export.importance_json(importance))
+        )
+        return
+    rows = (
+        [name, f"{own.columns:,}", f"{own.mean:.3g}", phrases.percent(own.concentration), str(own.top_column)]
+        for name, own in importance.surveys.items()
+    )
+    table(("Entry", "Columns", "Mean importance", "In the top 1%", "Top column"), rows, "<>>>>")
+    for finding in (*importance.findings(), *catalogue.findings):
+        say_finding(finding)

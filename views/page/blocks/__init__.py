@@ -1,0 +1,1 @@
+"""The Blocks tab. Each of its sections fills the same sheet."""

@@ -1,0 +1,59 @@
+"""Starts the work that the tab shows, or says why it waits."""
+
+from collections.abc import Callable
+from typing import Any
+
+from inspector import InputError, Tensor, tasks
+from inspector.blocks import plan
+from inspector.blocks.scan import Scanner
+from parsers.wording import byte_size
+from views import markup
+from views.page.blocks.sheet import status
+from views.page.jobs import Job
+from views.page.site import View
+
+_FETCHED_UNASKED = 64_000_000
+
+
+def of_tensor(view: View, tensor: Tensor, name: str, key: Any, work: Callable[[], tasks.Work[Any]]) -> Any:
+    """The result, or else a text for the page. A large remote tensor waits to be asked for."""
+    study, size = view.visit.study, (tensor.bytes or 0) // (tensor.stacked_experts or 1)
+    key = view.model, view.visit.tensor, study.expert, key
+    if not (job := study.job(name, key)):
+        if view.model.catalogue.is_remote and size > _FETCHED_UNASKED and study.may_fetch is not tensor:
+            return markup.render("fetch", name=tensor.name, size=size)
+        job = study.start(name, key, _bounded(view, size, work))
+    return job.result or status(name, job, f"Reading {tensor.name}")
+
+
+def model_job(view: View) -> Job[Any] | None:
+    return view.visit.study.job("model", view.model)
+
+
+def scan_model(view: View, *, full: bool) -> Job[Any]:
+    catalogue, given = view.model.catalogue, view.visit.study.plan
+    scanner = Scanner(catalogue, view.importance)
+
+    def sample() -> tasks.Work[Any]:
+        return scanner.sample(plan.matched(given, catalogue) if given else plan.usual(catalogue))
+
+    work = _bounded(view, catalogue.totals.bytes or 0, scanner.full) if full else sample
+    return view.visit.study.start("model", view.model, work)
+
+
+def _bounded(view: View, size: int, work: Callable[[], tasks.Work[Any]]) -> Callable[[], tasks.Work[Any]]:
+    def checked() -> tasks.Work[Any]:
+        check_fetch(view, size)
+        return work()
+
+    return checked
+
+
+def check_fetch(view: View, size: int) -> None:
+    """A scan is many small reads, so the limit on one operation has to be applied to their sum."""
+    limit = view.visit.request and view.visit.request.policy.fetch_limit
+    if limit and view.model.catalogue.is_remote and size > limit:
+        raise InputError(
+            f"That would fetch {byte_size(size)}, past this server's limit of {byte_size(limit)}. "
+            "Run Quantscope on your own machine for it."
+        )

@@ -1,0 +1,60 @@
+"""What a section of the Blocks tab shows, and the pieces that sections share."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import plotly.graph_objects as go
+
+from inspector.blocks.statistics import STATISTICS, WEIGHTED
+from views import markup
+from views.colouring import Swatch
+from views.page.jobs import Job
+from views.page.wiring import failure, heading, notice
+
+
+class Figure(NamedTuple):
+    header: str = ""
+    figure: go.Figure | None = None
+
+
+class Sheet(NamedTuple):
+    """From top to bottom. `card` stands beside the maps and the close-up."""
+
+    lead: str = ""
+    tile_map: Figure = Figure()
+    layer_map: Figure = Figure()
+    close_up: Figure = Figure()
+    card: str = ""
+    left: Figure = Figure()
+    right: Figure = Figure()
+    foot: str = ""
+
+
+def titled(figure: go.Figure | None, title: str, remark: str = "", *more: str) -> Figure:
+    return Figure() if figure is None else Figure(heading(title, remark) + "".join(more), figure)
+
+
+def saying(level: str, message: str) -> Sheet:
+    return Sheet(lead=notice(level, message))
+
+
+def legend(swatches: list[Swatch]) -> str:
+    return markup.render("legend", legend=swatches, mixed=False)
+
+
+def pills(verb: str, choices: Mapping[str, str], chosen: str) -> str:
+    return markup.render("pills", verb=verb, choices=choices, chosen=chosen)
+
+
+def statistic_pills(chosen: str, *, has_weighted: bool) -> tuple[str, str]:
+    """The statistic to show, which is the first if the chosen one is not on offer, and the buttons."""
+    choices = {key: own.title for key, own in STATISTICS.items() if key != WEIGHTED or has_weighted}
+    key = chosen if chosen in choices else next(iter(choices))
+    return key, pills("statistic", choices, key)
+
+
+def status(name: str, job: Job[Any], doing: str) -> str:
+    """Of a job without a result. While it runs, this makes the browser ask again."""
+    if job.fault:
+        return failure(job.fault)
+    return markup.render("job", name=name, job=job, doing=doing)

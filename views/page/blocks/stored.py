@@ -1,0 +1,37 @@
+"""The blocks that the selected tensor is stored in, and one of them byte by byte."""
+
+from inspector import Tensor
+from inspector.blocks import stored
+from parsers.wording import counted
+from views import markup
+from views.figures import stored_charts
+from views.page.blocks import reading
+from views.page.blocks.sheet import Sheet, saying, titled
+from views.page.site import View
+
+
+def sheet(view: View, tensor: Tensor) -> Sheet:
+    catalogue, study = view.model.catalogue, view.visit.study
+    if reason := stored.obstacle(catalogue, tensor):
+        return saying("info", reason)
+    blocks = reading.of_tensor(view, tensor, "stored", None, lambda: stored.survey(catalogue, tensor, study.expert))
+    if isinstance(blocks, str):
+        return Sheet(lead=blocks)
+    height, width = (1, *(tensor.shape or ()))[-2:]
+    rows = range((tensor.parameters or 0) // width)
+    rows = rows[study.expert * height :][:height] if tensor.stacked_experts else rows
+    row, column = study.spot if study.spot and study.spot[0] in rows and study.spot[1] < width else (rows[0], 0)
+    block, basis = stored.open_block(catalogue, tensor, row, column), f"all {counted(blocks.blocks, 'block')}"
+    steps = {
+        "‹ Previous": (row, block.columns.start - 1) if block.columns.start else (row - 1, width - 1),
+        "Next ›": (row, block.columns.stop) if block.columns.stop < width else (row + 1, 0),
+    }
+    jumps = {f"First {kind}": spot for kind, spot in blocks.first.items()}
+    jumps |= {label: spot for label, spot in steps.items() if spot[0] in rows}
+    return Sheet(
+        lead=markup.render("stored_summary", blocks=blocks),
+        close_up=titled(stored_charts.code_usage(blocks), "How often each code is used", basis),
+        left=titled(stored_charts.histogram(blocks.scales, "Scale", by_logarithm=True), "Scales", basis),
+        right=titled(stored_charts.histogram(blocks.offsets, "Offset", by_logarithm=False), "Offsets", basis),
+        foot=markup.render("anatomy", block=block, tensor=tensor, jumps=jumps),
+    )

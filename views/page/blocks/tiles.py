@@ -1,0 +1,68 @@
+"""The selected tensor's tiles, one of them up close, and the profiles of its rows and columns."""
+
+from inspector import BlockReport, Tensor
+from inspector.blocks import advice, scan, stored
+from inspector.blocks.report import Pooled, Tile
+from inspector.blocks.statistics import STATISTICS
+from inspector.blocks.tiling import tilings_of
+from views import block_phrases, markup
+from views.figures import tile_charts
+from views.figures.tile_map import tile_map
+from views.page.blocks import reading
+from views.page.blocks.sheet import Sheet, legend, saying, statistic_pills, titled
+from views.page.site import View
+
+
+def offered(tensor: Tensor) -> tuple[str, ...]:
+    """Flat tiles of a convolution would be slivers."""
+    return tilings_of(tensor)[: 4 if tensor.is_matrix else 2]
+
+
+def tiling_of(view: View, tensor: Tensor) -> str:
+    return chosen if (chosen := view.visit.study.tiling or "") in offered(tensor) else offered(tensor)[0]
+
+
+def report_of(view: View) -> BlockReport | None:
+    job = view.visit.study.jobs.get("tiles")
+    return job.result if job else None
+
+
+def sheet(view: View, tensor: Tensor) -> Sheet:
+    catalogue, study, tiling = view.model.catalogue, view.visit.study, tiling_of(view, tensor)
+    if reason := scan.obstacle(catalogue, tensor):
+        return saying("info", reason)
+    scanner, expert = scan.Scanner(catalogue, view.importance), study.expert if tensor.stacked_experts else None
+    report = reading.of_tensor(
+        view, tensor, "tiles", (tiling, view.importance), lambda: scanner.tensor(tensor, tiling, expert)
+    )
+    if isinstance(report, str):
+        return Sheet(lead=report)
+    (pooled,), (rows, columns) = report.pooled.values(), report.profiles
+    tile = _selected(report, pooled, study.spot)
+    key, pills = statistic_pills(study.statistic, has_weighted=pooled.errors[1] is not None)
+    drawn, close = tile_map(pooled, key, tile.number), advice.close_up(catalogue, tile)
+    remark = f"{STATISTICS[key].meaning}{'; a cell shows the hardest of its tiles' * drawn.is_pooled}"
+    return Sheet(
+        lead=markup.render("block_summary", report=report, model=view.model),
+        tile_map=titled(drawn.figure, f"{STATISTICS[key].title} by tile", remark, pills, legend(drawn.legend)),
+        close_up=titled(tile_charts.close_up(close), "This tile's values", block_phrases.where(tile)),
+        card=markup.render(
+            "tile",
+            close=close,
+            advice=advice.advice(tile),
+            baseline=advice.baseline(tile),
+            statistics=STATISTICS,
+            has_blocks=stored.obstacle(catalogue, tensor) is None,
+        ),
+        left=titled(tile_charts.profile(rows, "Output row"), "Rows", "RMS and largest weight"),
+        right=titled(tile_charts.profile(columns, "Input column"), "Columns", "RMS and largest weight"),
+        foot=markup.render("worst_tiles", report=report, model=view.model, selected=tile, advice=advice.advice),
+    )
+
+
+def _selected(report: BlockReport, pooled: Pooled, spot: tuple[int, int] | None) -> Tile:
+    number, kept = pooled.tiles.holding(*spot) if spot else None, pooled.kept()
+    assert kept
+    if number is None and report.worst:
+        return report.worst[0]
+    return Tile(pooled.tensor, pooled.tiles, number or 0, kept[1][number or 0])
