@@ -58,7 +58,9 @@ def _arranged(selections: tuple[Selection, ...]) -> tuple[np.ndarray, np.ndarray
         bands, steps = np.divmod(numbers, tiles.grid[2])
         (bands, down), (steps, across) = (np.unique(own, return_inverse=True) for own in (bands, steps))
         tops = _append(rows, [tiles.rows(band) for band in bands])
-        lefts = _append(columns, [np.arange(span.start, span.stop) for span in map(tiles.columns, steps)])
+        wanted = np.add.outer(steps * tiles.size[2], np.arange(min(tiles.size[2], tiles.shape[2]))).ravel()
+        start, stop = _append(columns, [wanted[wanted < tiles.shape[2]]])
+        lefts = np.minimum(start + np.arange(len(steps) + 1) * tiles.size[2], stop)  # only the last can be partial
         boxes.append(np.column_stack([tops[down], tops[down + 1], lefts[across], lefts[across + 1]]))
     return np.concatenate(rows), np.concatenate(columns), boxes
 

@@ -12,7 +12,7 @@ from parsers.decoding.stored import Decoder, Stored, blockwise
 from parsers.gguf.blocks import LAYOUTS
 from parsers.gguf.types import BY_NAME, MAINLINE, GgmlType
 
-_PLAIN = {"F16": "f2", "F32": "f4", "F64": "f8", "I8": "i1", "I16": "i2", "I32": "i4", "I64": "i8"}
+_PLAIN = {"F32": "f4", "F64": "f8", "I8": "i1", "I16": "i2", "I32": "i4", "I64": "i8"}
 _NOT_IN_PACKAGE = ("Q1_0", "Q2_0", "Q8_1", "Q8_K")
 
 
@@ -20,8 +20,8 @@ def decoder(tensor: Tensor) -> Decoder:
     kind, big_endian = _kind(tensor), bool(tensor.storage and tensor.storage.big_endian)
     if kind.quantized:
         return blockwise(tensor, Blocks(kind.block, kind.block_bytes, coder(tensor).values))
-    if kind.name == "BF16":
-        decode, order = elements.decoder("BF16", tensor.name).decode, ">u2" if big_endian else "<u2"
+    if kind.name in ("F16", "BF16"):
+        decode, order = elements.decoder(kind.name, tensor.name).decode, ">u2" if big_endian else "<u2"
         return blockwise(
             tensor, Blocks(1, 2, lambda data: decode(np.frombuffer(data, order).astype("<u2", copy=False)))
         )
@@ -62,13 +62,14 @@ class _Coder:
         import gguf
 
         # The package loops over groups of 16 rows, so hand it long rows rather than single blocks.
-        whole = len(blocks) - len(blocks) % (per_row := 4096 // self.kind.block)
+        whole = len(blocks) - len(blocks) % (per_row := 16384 // self.kind.block)
         pieces = [blocks[:whole].reshape(-1, per_row * self.kind.block_bytes), blocks[whole:].reshape(1, -1)]
         try:
             known = gguf.GGMLQuantizationType[self.kind.name]
-            return np.concatenate([gguf.dequantize(piece, known).ravel() for piece in pieces if piece.size])
+            values = [gguf.dequantize(piece, known).ravel() for piece in pieces if piece.size]
         except (KeyError, NotImplementedError):
             raise not_decoded(self.tensor.name, self.kind.name) from None
+        return np.concatenate(values) if values[1:] else values[0]
 
     def _blocks(self, data: bytes) -> np.ndarray:
         blocks = np.frombuffer(data, np.uint8).reshape(-1, self.kind.block_bytes)

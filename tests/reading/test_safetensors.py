@@ -222,3 +222,11 @@ def test_transposed_stack_of_experts(tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "gpt_oss"}')
     expected = stack.transpose(0, 2, 1).reshape(30, 8)[7:24]
     np.testing.assert_array_equal(read_weights(open_model(tmp_path), name, slice(7, 24)), expected)
+
+
+@pytest.mark.parametrize("only_finite", [True, False])
+def test_every_float16(opened, only_finite):
+    halves = np.arange(2**16, dtype="<u2").view("<f2")
+    halves = halves[np.isfinite(halves) | (not only_finite)]
+    values = read_weights(opened(safetensors_bytes({"w": ("F16", halves.shape, halves.tobytes())})), "w")
+    assert values.tobytes() == halves.astype(np.float32).tobytes()
