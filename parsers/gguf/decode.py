@@ -14,6 +14,7 @@ from parsers.gguf.types import BY_NAME, MAINLINE, GgmlType
 
 _PLAIN = {"F32": "f4", "F64": "f8", "I8": "i1", "I16": "i2", "I32": "i4", "I64": "i8"}
 _NOT_IN_PACKAGE = ("Q1_0", "Q2_0", "Q8_1", "Q8_K")
+_CACHED_VALUES = 1 << 18
 
 
 def decoder(tensor: Tensor) -> Decoder:
@@ -61,15 +62,14 @@ class _Coder:
             return LAYOUTS[self.kind.name].codes(blocks, len(blocks)).values()
         import gguf
 
-        # The package loops over groups of 16 rows, so hand it long rows rather than single blocks.
-        whole = len(blocks) - len(blocks) % (per_row := 16384 // self.kind.block)
-        pieces = [blocks[:whole].reshape(-1, per_row * self.kind.block_bytes), blocks[whole:].reshape(1, -1)]
+        values, step = np.empty((len(blocks), self.kind.block), np.float32), _CACHED_VALUES // self.kind.block
         try:
             known = gguf.GGMLQuantizationType[self.kind.name]
-            values = [gguf.dequantize(piece, known).ravel() for piece in pieces if piece.size]
+            for start in range(0, len(blocks), step):  # as one row each time, since the package loops over rows
+                values[start : start + step].ravel()[:] = gguf.dequantize(blocks[start : start + step].ravel(), known)
         except (KeyError, NotImplementedError):
             raise not_decoded(self.tensor.name, self.kind.name) from None
-        return np.concatenate(values) if values[1:] else values[0]
+        return values
 
     def _blocks(self, data: bytes) -> np.ndarray:
         blocks = np.frombuffer(data, np.uint8).reshape(-1, self.kind.block_bytes)
