@@ -35,14 +35,16 @@ def _missing_layers(catalogue: Catalogue) -> Iterator[Finding]:
     model = catalogue.architecture
     in_layers = [own for own in catalogue.tensors if own.tower == MAIN_TOWER and own.layer is not None]
     present = {tensor.layer or 0 for tensor in in_layers}
-    if not catalogue.complete or not present:
+    if not catalogue.complete:
         return
-    if model.layers and model.layers <= _MOST_LAYERS and any(own.gguf_name and own.storage for own in in_layers):
+    is_flat = all(own.layer is None for own in catalogue.tensors)
+    witnesses = [own for own in catalogue.tensors if own.role == "token_embd"] if is_flat else in_layers
+    if model.layers and model.layers <= _MOST_LAYERS and any(own.gguf_name and own.storage for own in witnesses):
         lacking = [str(own) for own in range(model.layers) if own not in present and at_layer(model.heads, own) != 0]
         if lacking:
             verb = "Layers {} are" if lacking[1:] else "Layer {} is"
             yield Finding("error", f"{verb.format(listed(lacking, 6))} missing, of the {model.layers} that it states.")
-    elif len(present) <= max(present) - min(present) < 4 * len(present):
+    elif present and len(present) <= max(present) - min(present) < 4 * len(present):
         missing = [str(layer) for layer in range(min(present), max(present)) if layer not in present]
         level: Level = "warning" if any(own.storage for own in in_layers) else "info"
         yield Finding(level, f"The layer numbers skip {listed(missing, 6)}.")
@@ -66,7 +68,10 @@ def _unusual_layers(catalogue: Catalogue) -> Iterator[Finding]:
                 changes = _changes(dict(usual), dict(design))
                 message = f"{which} differ{'s' * (len(layers) == 1)} from the usual {len(designs[usual])} layers: "
                 lead = next((own.name for own in designs[design][0] if own.role == next(iter(changes), None)), None)
-                yield Finding("info", f"{message}{listed(list(changes.values()), 2)}.", lead)
+                is_lacking = len(layers) == 1 and design < usual and catalogue.holds_weights(designs[design][0][0])
+                yield Finding(
+                    "warning" if is_lacking else "info", f"{message}{listed(list(changes.values()), 2)}.", lead
+                )
 
 
 def _projections(tensor: Tensor) -> list[tuple[str, Shape | None]]:

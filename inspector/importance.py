@@ -26,6 +26,7 @@ class Survey(NamedTuple):
     top_column: int
     unseen: tuple[int, ...]  # experts that no token reached
     is_finite: bool
+    is_negative: bool  # somewhere, which no mean square can be
     profile: np.ndarray  # the peak of each run of columns, over the median column
     columns: int
 
@@ -62,21 +63,28 @@ class Importance:
     def of(self, tensor: Tensor) -> np.ndarray | None:
         """A row for the whole tensor, or one for each of its matrices. None if no sound entry fits."""
         entry = self.entry_for(tensor)
-        if entry is None or not tensor.shape or not _fits(entry, tensor):
+        if entry is None or not tensor.shape or not _fits(entry, tensor) or not entries.is_whole(self.catalogue, entry):
             return None
         rows = entries.read(self.catalogue, entry).importance.reshape(-1, tensor.shape[-1])
         rows = rows[tensor.expert][None] if tensor.expert is not None and len(rows) > 1 else rows
-        return rows if np.isfinite(rows).all() else None
+        return rows if np.isfinite(rows).all() and rows.min() >= 0 else None
 
     def findings(self, model: Catalogue | None = None) -> Iterator[Finding]:
         """Its own faults, and with a model, what it misses of that."""
-        broken = [self.catalogue.by_name[name] for name, survey in self.surveys.items() if not survey.is_finite]
+        yield from (finding for finding in self.catalogue.findings if finding.level == "error")
+        surveyed = [(self.catalogue.by_name[name], survey) for name, survey in self.surveys.items()]
+        broken = [entry for entry, survey in surveyed if not survey.is_finite]
+        useless = [entry for entry, it in surveyed if it.is_finite and (it.is_negative or not it.mean)]
         yield from integrity.about("error", broken, "The imatrix has NaN or infinite values for")
-        if partial_stacks := {name: survey.unseen for name, survey in self.surveys.items() if survey.unseen}:
-            cases = [f"{name} (expert {listed(list(map(str, own)), 6)})" for name, own in partial_stacks.items()]
-            count = counted(sum(map(len, partial_stacks.values())), "expert tensor")
-            message = f"The imatrix misses {count}, which no calibration token reached: {listed(cases)}."
-            yield Finding("warning", message, next(iter(partial_stacks)))
+        yield from integrity.about("warning", useless, "The imatrix is negative or all zeros for")
+        if unseen := [(entry, survey.unseen) for entry, survey in surveyed if survey.unseen]:
+            cases = [
+                entry.name + f" (expert {listed(list(map(str, own)), 6)})" * ((entry.scheme or {})["matrices"] > 1)
+                for entry, own in unseen
+            ]
+            yield Finding(
+                "warning", f"No token of the imatrix's calibration reached {listed(cases)}.", unseen[0][0].name
+            )
         if model:
             yield from self._misses(model)
 
@@ -104,6 +112,7 @@ class Importance:
             top_column=int(columns.argmax()),
             unseen=tuple(np.flatnonzero(~entry.seen).tolist()),
             is_finite=bool(np.isfinite(entry.importance).all()),
+            is_negative=bool((entry.importance < 0).any()),
             profile=peaks / (np.median(columns) or columns.mean() or 1),
             columns=len(columns),
         )
@@ -118,7 +127,7 @@ def _fits(entry: Tensor, tensor: Tensor) -> bool:
     matrices, rest = divmod(entry.scheme["columns"] * entry.scheme["matrices"], tensor.shape[-1] or 1)
     if rest or not tensor.parameters:
         return False
-    return matrices in (1, math.prod(tensor.shape[:-2])) or (tensor.expert is not None and tensor.expert < matrices)
+    return matrices == math.prod(tensor.shape[:-2]) or (tensor.expert is not None and tensor.expert < matrices)
 
 
 def _is_calibrated(tensor: Tensor) -> bool:

@@ -1,9 +1,12 @@
 """Whether a tensor's values can be read, and if not, what to open instead."""
 
+from collections.abc import Callable, Iterable
+
 from parsers import weights
-from parsers.catalogue import Catalogue, Tensor
+from parsers.catalogue import Catalogue, Finding, Tensor
 from parsers.errors import InputError
 from parsers.imatrix.entries import KIND as IMATRIX
+from parsers.wording import counted
 
 _LONGEST_ROW = 1 << 24
 
@@ -43,3 +46,14 @@ def _instead(catalogue: Catalogue) -> str:
         return "Put its blob beside it, or open the model's own GGUF or safetensors file."
     named = f" Its metadata names {catalogue.original}." if catalogue.original else ""
     return f"Open the model itself: its GGUF or safetensors file, its folder or its Hub repository.{named}"
+
+
+def sifted(
+    tensors: Iterable[Tensor], obstacle: Callable[[Tensor], str | None], outcome: str
+) -> tuple[list[Tensor], list[Tensor], list[Finding]]:
+    """Those without an obstacle, the others, and a warning with the `outcome` for them and the first one's reason."""
+    reasons = [(tensor, obstacle(tensor)) for tensor in tensors]
+    refused = [(tensor, why) for tensor, why in reasons if why]
+    lead = f"{outcome}: {counted(len(refused), 'tensor')}."
+    warnings = [Finding("warning", f"{lead} {why}", tensor.name) for tensor, why in refused[:1]]
+    return [tensor for tensor, why in reasons if not why], [tensor for tensor, _ in refused], warnings

@@ -78,6 +78,7 @@ class Storage:
     quantized: bool = False
     big_endian: bool = False
     transposed: bool = False  # the last two axes are stored swapped, so a column is contiguous
+    hides_nan: bool = False  # a scale that stands for NaN decodes to finite values
     conversion: Conversion = UNCHANGED
     caveat: str | None = None  # why the stored values are not the weights themselves
     recipe: Any = None  # what its codec needs besides; picklable

@@ -8,7 +8,7 @@ from parsers.access import pasted
 from parsers.access.locate import locate, tidy
 from parsers.access.opener import Opener
 from parsers.access.policy import Policy
-from parsers.catalogue import Catalogue
+from parsers.catalogue import Catalogue, Finding
 from parsers.errors import InputError, NotFoundError
 from parsers.gguf import presets
 from parsers.gguf.rules import applying as llama_cpp
@@ -34,7 +34,10 @@ def apply(catalogue: Catalogue, rules: str, policy: Policy, has_imatrix: bool | 
         return hugging_face.apply(catalogue, _config(document))
     else:
         parsed = recipe.parse(text)
-    parsed.has_imatrix |= bool(has_imatrix)
+    if has_imatrix and parsed.is_command and not parsed.has_imatrix:
+        parsed.findings.append(Finding("warning", "The command has no --imatrix, so it would run without one."))
+    elif has_imatrix:
+        parsed.has_imatrix = True
     return llama_cpp.apply(catalogue, parsed, imatrix_is_known=has_imatrix is not None)
 
 

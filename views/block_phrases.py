@@ -17,6 +17,8 @@ _SQNR = STATISTICS["sqnr_db"]
 
 def basis(report: BlockReport) -> str:
     count, total = (sum(getattr(role, own) for role in report.roles.values()) for own in ("count", "total"))
+    if report.basis == "sample" and count == total:
+        return f"A sample that covers all {counted(total, 'whole tile')}. Partial tiles at the edges are left out."
     if report.basis == "full scan":
         return f"A full scan: {counted(count, 'tile')}, partial ones at the edges included."
     return (
@@ -28,7 +30,8 @@ def basis(report: BlockReport) -> str:
 def where(tile: Tile) -> str:
     row, column, *_ = tile.box
     if tile.tensor.stacked_experts:
-        return f"expert {tile.expert}, row {row % tile.tiles.shape[1]}, column {column}"
+        first = "from " * (tile.tiles.size[0] > 1)
+        return f"{first}expert {tile.expert}, row {row % tile.tiles.shape[1]}, column {column}"
     return f"row {row}, column {column}"
 
 
@@ -41,12 +44,19 @@ def of_tensor(report: BlockReport) -> Iterator[str]:
     """Nothing, unless the report is of one."""
     if report.profiles is None:
         return
-    plain, weighted = next(iter(report.pooled.values())).errors
+    (pooled,) = report.pooled.values()
+    (plain, weighted), height = pooled.errors, pooled.tiles.shape[1]
+
+    def line(noun: str, at: int) -> str:
+        return (
+            f"{at % height} of expert {at // height}" if noun == "Rows" and pooled.tensor.stacked_experts else str(at)
+        )
+
     if plain is not None:
         by_importance = "" if weighted is None else f", or {phrases.error(weighted)} weighted by importance"
         yield f"The trial's error is {phrases.error(plain)}{by_importance}."
     for noun, profile in zip(("Rows", "Columns"), report.profiles, strict=True):
-        if found := [f"{at} ({ratio:.1f}×)" for at, ratio in profile.standouts()]:
+        if found := [f"{line(noun, at)} ({ratio:.3g}×)" for at, ratio in profile.standouts()]:
             yield f"{noun} far above the median RMS: {listed(found, 5)}."
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from inspector.blocks.report import Tile
-from inspector.blocks.statistics import ease
+from inspector.blocks.statistics import noise, unmasked_sqnr
 from inspector.blocks.tiling import gaussian
 from parsers import weights
 from parsers.catalogue import Catalogue
@@ -13,7 +13,7 @@ from parsers.wording import counted
 from quantkernels import tiles as statistics
 from quantkernels.tiles import Remedies
 
-_NOTABLE_DB = 0.6  # below a Gaussian tile's SQNR
+_NOTABLE_DB = 0.3  # below a Gaussian tile's SQNR, beyond chance
 _ONE_WEIGHT = 0.4  # of a column's energy: then it is that weight which stands out, and not the column
 _NOTABLE_IMBALANCE = 1.6  # times a Gaussian tile's
 
@@ -39,7 +39,12 @@ def advice(tile: Tile) -> Advice:
         return Advice(counted(int(figures["broken"]), "NaN or infinite value"), "make or download the file again")
     if not figures["energy"]:
         return Advice("All zeros", "there is nothing to lose")
-    if ease(figures) > usual.get("sqnr_db", np.inf) - _NOTABLE_DB:
+    if not figures["lost"]:
+        return Advice("The trial loses nothing", "these are already four-bit values")
+    is_light = figures["kurtosis"] < 1 + 40 / np.sqrt(
+        figures["count"]
+    )  # eight deviations of a Gaussian's, and a margin
+    if is_light and unmasked_sqnr(figures) > usual.get("sqnr_db", np.inf) - _NOTABLE_DB - noise(figures):
         return Advice("No harder than Gaussian weights", "only more bits would help")
     if figures["column_imbalance"] > _NOTABLE_IMBALANCE * usual["column_imbalance"] and figures["spike"] < _ONE_WEIGHT:
         return Advice(f"A column {figures['column_imbalance']:.1f}× the median", "a rotation would spread it")

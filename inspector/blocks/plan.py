@@ -3,15 +3,13 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from inspector.blocks.tiling import FLAT, LARGEST_TILE, SOLID, Tiles, block_of
 from inspector.summary import grouped
-from parsers import integrity
 from parsers.catalogue import Catalogue, Finding, Shape, Tensor, Tiling
 from parsers.errors import InputError
-from parsers.wording import axes, counted, listed
+from parsers.wording import axes, listed
 
 SAMPLED_BLOCKS = 256
 
@@ -60,31 +58,35 @@ def matched(plan: Catalogue, model: Catalogue) -> Plan:
     if not entries:
         raise InputError(f"{plan.name} is not a sampling plan ({plan.format}). It needs a role, a shape and counts.")
     finder, rows = _Finder(model), []
-    absent, misfits, recounted = [], [], []
+    faults: dict[str, list[str]] = defaultdict(list)
+    taken: set[tuple[int, Shape]] = set()
     for entry in entries:
-        tensors = finder.tensors(entry)
-        for tiling in entry.tilings if tensors else ():
-            row = _row(entry.name, tiling.label, tiling.block, tiling.sampled_blocks, tensors)
-            rows += [row] if row.members else []
-            if not row.members:
-                misfits.append(f"{entry.name} ({axes(tiling.block)})")
-            elif row.tiling.total_blocks != tiling.total_blocks:
-                recounted.append(f"{entry.name} has {row.tiling.total_blocks:,}, not {tiling.total_blocks:,}")
-        absent += [] if tensors else [entry]
+        if not (tensors := finder.tensors(entry)):
+            faults["The model lacks these roles of the plan"].append(entry.name)
+            continue
+        for tiling in entry.tilings:
+            free = [tensor for tensor in tensors if (id(tensor), tiling.block) not in taken]
+            taken |= {(id(tensor), tiling.block) for tensor in free}
+            row, name = (
+                _row(entry.name, tiling.label, tiling.block, tiling.sampled_blocks, free),
+                f"{entry.name} ({axes(tiling.block)})",
+            )
+            if len(free) < len(tensors):
+                faults["A tensor counts for the first row that names it, and not for"].append(name)
+            elif not row.members:
+                faults["No whole block of the plan's shape fits"].append(name)
+            elif (total := row.tiling.total_blocks) != tiling.total_blocks:
+                faults["The plan's totals are not this model's"].append(
+                    f"{name} has {total:,}, not {tiling.total_blocks:,}"
+                )
+            if row.tiling.sampled_blocks:
+                rows.append(row)
     if not rows:
-        raise InputError(f"No row of {plan.name} fits {model.name}. Its first role is {entries[0].name}.")
+        raise InputError(f"{plan.name} samples no block of {model.name}. Its first role is {entries[0].name}.")
     if sum(row.tiling.sampled_blocks for row in rows) > _MOST_SAMPLED:
         raise InputError(f"{plan.name} samples more than the limit of {_MOST_SAMPLED:,} blocks. Use a full scan.")
     findings = [finding for finding in plan.findings if finding.level == "error"]
-    findings += integrity.about("warning", absent, f"The model lacks {counted(len(absent), 'role')} of the plan")
-    return Plan(rows, [*findings, *_mismatches(misfits, recounted)])
-
-
-def _mismatches(misfits: list[str], recounted: list[str]) -> Iterator[Finding]:
-    if misfits:
-        yield Finding("warning", f"No whole block of the plan's shape fits {listed(misfits)}.")
-    if recounted:
-        yield Finding("warning", f"The plan's totals of blocks are not this model's: {listed(recounted)}.")
+    return Plan(rows, findings + [Finding("warning", f"{fault}: {listed(own)}.") for fault, own in faults.items()])
 
 
 def _row(role: str, label: str, block: Shape, wanted: int, tensors: list[Tensor]) -> Row:

@@ -11,7 +11,7 @@ from inspector.blocks.measuring import Lines, Selection
 from inspector.blocks.statistics import STATISTICS, Distribution, ease, is_masked
 from inspector.blocks.stored import StoredBlocks
 from inspector.blocks.tiling import Tiles
-from parsers.catalogue import Finding, Tensor
+from parsers.catalogue import Finding, Shape, Tensor
 
 Basis = Literal["sample", "full scan"]
 
@@ -43,8 +43,8 @@ class Tile(NamedTuple):
 class Pooled:
     """The measured tiles of one tensor in one tiling. Means count each tile by its size."""
 
-    def __init__(self, tensor: Tensor, tiles: Tiles, *, keeps_tiles: bool) -> None:
-        self.tensor, self.tiles = tensor, tiles
+    def __init__(self, tensor: Tensor, tiles: Tiles, *, leads: bool, keeps_tiles: bool) -> None:
+        self.tensor, self.tiles, self.leads = tensor, tiles, leads
         self.count = self.weights = self.broken = self.zero = 0
         self._sums, self._shares = np.zeros(len(STATISTICS)), np.zeros(len(STATISTICS))
         self._energies = np.zeros(len(_ENERGIES))
@@ -125,7 +125,7 @@ class BlockReport:
     imatrix: str | None = None
     findings: list[Finding] = field(default_factory=list)
     pooled: dict[tuple[int, Tiles], Pooled] = field(default_factory=dict)  # by the tensor's id
-    roles: dict[tuple[str, str], Role] = field(default_factory=dict)  # by name and tiling
+    roles: dict[tuple[str, str, Shape], Role] = field(default_factory=dict)  # by name and tiling
     worst: list[Tile] = field(default_factory=list)
     profiles: tuple[Profile, Profile] | None = None  # of one tensor's rows and columns
     stored: StoredBlocks | None = None
@@ -136,29 +136,22 @@ class BlockReport:
     @property
     def leading(self) -> Iterator[Pooled]:
         """Of each tensor, the tiling that ranks its tiles and colours its cell."""
-        by_tensor: dict[int, Pooled] = {}
-        for own in sorted(self.pooled.values(), key=lambda own: lead_order(own.tiles), reverse=True):
-            by_tensor[id(own.tensor)] = own
-        return (own for own in self.pooled.values() if by_tensor[id(own.tensor)] is own)
+        return (own for own in self.pooled.values() if own.leads)
 
-    def add(self, tensor: Tensor, role: str, selection: Selection, figures: np.ndarray, *, ranks: bool) -> None:
+    def add(self, tensor: Tensor, role: str, selection: Selection, figures: np.ndarray, *, leads: bool) -> None:
         key, tiles = (id(tensor), selection.tiles), selection.tiles
         if key not in self.pooled:
-            self.pooled[key] = Pooled(tensor, tiles, keeps_tiles=self.basis == "sample" or self.profiles is not None)
+            self.pooled[key] = Pooled(
+                tensor, tiles, leads=leads, keeps_tiles=self.basis == "sample" or self.profiles is not None
+            )
         self.pooled[key].add(selection.numbers, figures)
-        if (role, tiles.label) not in self.roles:
-            self.roles[role, tiles.label] = Role(role, self.pooled[key])
-        self.roles[role, tiles.label].count += len(figures)
-        for name, distribution in self.roles[role, tiles.label].distributions.items():
+        if (role, tiles.label, tiles.block) not in self.roles:
+            self.roles[role, tiles.label, tiles.block] = Role(role, self.pooled[key])
+        self.roles[role, tiles.label, tiles.block].count += len(figures)
+        for name, distribution in self.roles[role, tiles.label, tiles.block].distributions.items():
             distribution.add(figures[name])
-        if ranks:
+        if leads:
             self.worst = _worst(self.worst, tensor, selection, figures)
-
-
-def lead_order(tiles: Tiles) -> tuple[int, int]:
-    """The smallest flat tiles, or else the largest solid ones."""
-    size = math.prod(tiles.block)
-    return len(tiles.block), size if len(tiles.block) == 2 else -size
 
 
 def _worst(so_far: Sequence[Tile], tensor: Tensor, selection: Selection, figures: np.ndarray) -> list[Tile]:

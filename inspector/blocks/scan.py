@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -14,13 +15,13 @@ from inspector.blocks import choosing
 from inspector.blocks.choosing import Batch
 from inspector.blocks.measuring import Measure, Selection
 from inspector.blocks.plan import Plan, role_of
-from inspector.blocks.report import Basis, BlockReport, Profile, lead_order
+from inspector.blocks.report import Basis, BlockReport, Profile
 from inspector.blocks.tiling import FLAT, LARGEST_TILE, Tiles, tilings_of
 from inspector.findings import gravest_first
 from inspector.importance import Importance
 from inspector.tasks import Work
 from parsers import integrity
-from parsers.catalogue import Catalogue, Finding, Tensor
+from parsers.catalogue import Catalogue, Finding, Shape, Tensor
 from parsers.errors import InputError
 from parsers.wording import counted, listed
 
@@ -42,8 +43,9 @@ class Scanner:
         rows = range(tiles.first_matrix * height, (tiles.first_matrix + matrices) * height)
         report.profiles = Profile(rows, width), Profile(range(width), len(rows))
         if self.importance and self.importance.of(tensor) is None:
+            report.findings += [own for own in self.importance.catalogue.findings if own.level == "error"]
             report.findings.append(
-                Finding("warning", f"The imatrix has no entry that fits {tensor.name}.", tensor.name)
+                Finding("warning", f"The imatrix has no sound entry that fits {tensor.name}.", tensor.name)
             )
         yield from self._run(
             report, choosing.everything(tensor, tiles), [(role_of(tensor), tensor, tiles)], tiles.count
@@ -83,13 +85,12 @@ class Scanner:
     def _readable(self, tensors: Iterable[Tensor]) -> tuple[list[Tensor], list[Finding]]:
         if reason := reach.why_no_weights(self.catalogue):
             raise InputError(reason)
-        reasons = [(own, obstacle(self.catalogue, own)) for own in {id(own): own for own in tensors}.values()]
-        readable, refused = [own for own, why in reasons if not why], [(own, why) for own, why in reasons if why]
+        distinct = {id(tensor): tensor for tensor in tensors}.values()
+        readable, refused, warnings = reach.sifted(distinct, partial(obstacle, self.catalogue), "Left out")
         if not readable:
             small = f"No tensor of {self.catalogue.name} holds a whole tile. Look at one tensor, or scan in full."
-            raise InputError(refused[0][1] if refused else small)
-        message = f"Left out: {counted(len(refused), 'tensor')}. "
-        return readable, [Finding("warning", message + why, own.name) for own, why in refused[:1]]
+            raise InputError(obstacle(self.catalogue, refused[0]) if refused else small)
+        return readable, warnings
 
     def _misses(self) -> Iterable[Finding]:
         return self.importance.findings(self.catalogue) if self.importance else ()
@@ -98,7 +99,7 @@ class Scanner:
         self, report: BlockReport, batches: Iterable[Batch], members: Sequence[tuple[str, Tensor, Tiles]], count: int
     ) -> Work[None]:
         roles = {(id(tensor), tiles): role for role, tensor, tiles in members}
-        leads = {id(own): tiles for _, own, tiles in sorted(members, key=lambda it: lead_order(it[2]), reverse=True)}
+        leads = {id(own): tiles for _, own, tiles in sorted(members, key=lambda it: _lead_order(it[2]), reverse=True)}
         pending: deque[Measure] = deque()
         done = 0
 
@@ -111,8 +112,8 @@ class Scanner:
             for measured in results:
                 task = pending.popleft()
                 for selection, figures in zip(task.selections, measured.figures, strict=True):
-                    role, ranks = roles[id(task.tensor), selection.tiles], selection.tiles == leads[id(task.tensor)]
-                    report.add(task.tensor, role, selection, figures, ranks=ranks)
+                    role, is_lead = roles[id(task.tensor), selection.tiles], selection.tiles == leads[id(task.tensor)]
+                    report.add(task.tensor, role, selection, figures, leads=is_lead)
                     done += len(figures)
                 for profile, lines in zip(report.profiles or (), measured.lines or (), strict=True):
                     profile.add(lines)
@@ -139,12 +140,20 @@ def _tiles(tensor: Tensor, label: str, expert: int | None) -> Tiles:
         if not 0 <= expert < (stack or 0):
             holds = f"holds experts 0 to {stack - 1}, not {expert}" if stack else "is not a stack of experts"
             raise InputError(f"{tensor.name} {holds}.")
-        tiles = tiles.of_expert(expert) if label in FLAT else tiles
+        if label not in FLAT:
+            raise InputError(f"{label} cuts across the experts. Give it without an expert.")
+        tiles = tiles.of_expert(expert)
     if math.prod(tiles.usual) > LARGEST_TILE:
         raise InputError(f"A tile of {label} would pass the limit of {LARGEST_TILE:,} weights. Use {FLAT[0]}.")
     if tiles.count > _MOST_KEPT_TILES:
         raise InputError(f"{label} gives {tiles.count:,} tiles, past the limit of {_MOST_KEPT_TILES:,}. Use {FLAT[1]}.")
     return tiles
+
+
+def _lead_order(tiles: Tiles) -> tuple[int, int]:
+    """The smallest flat tiles, or else the largest solid ones."""
+    size = math.prod(tiles.block)
+    return len(tiles.block), size if len(tiles.block) == 2 else -size
 
 
 def _needed(
@@ -159,9 +168,9 @@ def _needed(
 
 
 def _complete(report: BlockReport, members: Sequence[tuple[str, Tensor, Tiles]]) -> None:
-    totals: Counter[tuple[str, str]] = Counter()
+    totals: Counter[tuple[str, str, Shape]] = Counter()
     for role, _, tiles in members:
-        totals[role, tiles.label] += tiles.count
+        totals[role, tiles.label, tiles.block] += tiles.count
     for key, own in report.roles.items():
         own.total = totals[key]
     leading = list(report.leading)

@@ -31,7 +31,8 @@ STATISTICS = {
 WEIGHTED = "weighted_sqnr_db"
 
 _DROPPED_BITS = 13  # of a float32's 23, which leaves a value within 0.05%
-_PLAINLY_HARD_DB, _HIGH_CREST = 17.5, 3.2
+_PLAINLY_HARD_DB = 17.5
+_NOISE_DB, _SLIVER = 20, 512  # three deviations of the SQNR of one value, which falls with the root of their count
 
 
 def sqnr_by_crest(figures: np.ndarray) -> np.ndarray:
@@ -41,16 +42,24 @@ def sqnr_by_crest(figures: np.ndarray) -> np.ndarray:
 
 def is_masked(figures: np.ndarray) -> np.ndarray:
     """A huge weight rounds exactly and is most of the signal, so it raises the SQNR while it wipes out its group."""
-    return (
-        (figures["sqnr_db"] > _PLAINLY_HARD_DB)
-        & (figures["sqnr_db"] > sqnr_by_crest(figures) + 1)
-        & (figures["crest"] > _HIGH_CREST)
-    )
+    decibels, group = figures["sqnr_db"], figures["group"]
+    usual = np.interp(group, (1, 2, 4, 8, 16, 32), (1, 1.28, 1.57, 1.86, 2.13, 2.39))  # a Gaussian's crest
+    is_peaked = figures["crest"] > usual + (np.sqrt(group) - usual) / 4
+    return is_peaked & (decibels > _PLAINLY_HARD_DB) & (decibels > sqnr_by_crest(figures) + 1)
+
+
+def unmasked_sqnr(figures: np.ndarray) -> np.ndarray:
+    return np.where(is_masked(figures), sqnr_by_crest(figures), figures["sqnr_db"])
+
+
+def noise(figures: np.ndarray) -> np.ndarray:
+    """How far below its mean the SQNR of a Gaussian tile of that size falls by chance."""
+    return _NOISE_DB / np.sqrt(figures["count"])
 
 
 def ease(figures: np.ndarray) -> np.ndarray:
-    """What tiles are ranked by: the SQNR, or the crest's where outliers mask it. Broken tiles come first."""
-    decibels = np.where(is_masked(figures), sqnr_by_crest(figures), figures["sqnr_db"])
+    """What tiles are ranked by. Broken ones come first, and a sliver must be worse than chance explains."""
+    decibels = unmasked_sqnr(figures) + np.maximum(0, noise(figures) - _NOISE_DB / np.sqrt(_SLIVER))
     return np.where(figures["broken"] > 0, -np.inf, np.where(np.isnan(decibels), np.inf, decibels))
 
 

@@ -42,11 +42,12 @@ def stream(
 ) -> tasks.Work[list[Finding]]:
     found = list(catalogue.findings)
     if is_imatrix(catalogue):
-        return gravest_first([*found, *Importance(catalogue).findings()])
+        if rules is not None or importance:
+            raise InputError(f"{catalogue.name} is an imatrix. Give the model as the source, and this as its imatrix.")
+        return gravest_first(dict.fromkeys([*found, *Importance(catalogue).findings()]))
     if weights and (reason := reach.why_no_weights(catalogue)):
         raise InputError(reason)
     if importance:
-        found += [finding for finding in importance.catalogue.findings if finding.level == "error"]
         found += importance.findings(catalogue)
     if rules is not None:
         result = Request(catalogue.source, policy, rules=rules).applied_to(catalogue, has_imatrix=bool(importance))

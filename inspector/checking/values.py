@@ -1,9 +1,11 @@
 """Reads every value, and names the tensors and blocks that are not finite or are all zeros."""
 
+import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +16,12 @@ from inspector.tasks import Work
 from parsers import integrity, weights
 from parsers.catalogue import Catalogue, Finding, Storage, Tensor
 from parsers.errors import InputError
+from parsers.stored_codes import StoredCodes
 from parsers.wording import counted, listed
 
 _SLAB_VALUES = 1 << 22
 _MOST_NAMED = 200
+_INTEGER = re.compile(r"[IU][0-9]+|BOOL")
 _PART = "a part"
 
 
@@ -43,18 +47,23 @@ class _Slab:
         height = weights.matrix_shape(self.tensor)[0] // (self.tensor.stacked_experts or 1)
         filled = frozenset(np.unique((self.rows.start + np.flatnonzero(values.any(axis=1))) // height).tolist())
         is_finite = np.isfinite(values)
+        if self.tensor.storage and self.tensor.storage.hides_nan:
+            is_finite &= self._has_finite_scale()
         if is_finite.all():
             return _Seen(self.number, values.size, 0, None, filled)
         row, column = np.unravel_index(is_finite.argmin(), values.shape)
         first = self.rows[row], self.columns[column]
         return _Seen(self.number, values.size, int(values.size - is_finite.sum()), first, filled)
 
+    def _has_finite_scale(self) -> np.ndarray:
+        codes = StoredCodes(self.source, self.tensor).rows(self.rows)
+        return np.isfinite(codes.scales)[:, codes.across]
+
 
 def findings(catalogue: Catalogue, executor: Executor | None) -> Work[list[Finding]]:
-    reasons = [(own, reach.why_unreadable(catalogue, own)) for own in catalogue.tensors if own.parameters != 0]
-    unread = [(tensor, why) for tensor, why in reasons if why]
-    tensors = [tensor for tensor, why in reasons if not why]
-    tensors += [part for tensor, _ in unread for part in _float_parts(catalogue, tensor)]
+    filled = (own for own in catalogue.tensors if own.parameters != 0 and not _is_bookkeeping(own))
+    tensors, unread, warnings = reach.sifted(filled, partial(reach.why_unreadable, catalogue), "Values not checked")
+    tensors += [part for tensor in unread for part in _float_parts(catalogue, tensor)]
     source, total, done = tasks.way_to_weights(catalogue), sum(tensor.parameters or 0 for tensor in tensors), 0
     slabs = (_Slab(source, own, number, *spans) for number, own in enumerate(tensors) for spans in _spans(own))
     seen: dict[int, _Seen] = {}
@@ -67,8 +76,13 @@ def findings(catalogue: Catalogue, executor: Executor | None) -> Work[list[Findi
     found = [_not_finite(catalogue, *own) for own in broken[:_MOST_NAMED]]
     found += integrity.about("error", [tensor for tensor, _ in broken[_MOST_NAMED:]], "Also not finite")
     found += _zeros([(tensors[number], own.filled) for number, own in seen.items()])
-    message = f"The values of {counted(len(unread), 'tensor')} were not checked. "
-    return found + [Finding("warning", message + why, tensor.name) for tensor, why in unread[:1]]
+    return found + warnings
+
+
+def _is_bookkeeping(tensor: Tensor) -> bool:
+    """Indices may be all zeros, and a mask's one value may be −∞."""
+    is_integer = _INTEGER.fullmatch(tensor.type) and not tensor.parts[1:]
+    return bool(is_integer) or (tensor.parameters == 1 and "mask" in tensor.name)
 
 
 def _float_parts(catalogue: Catalogue, tensor: Tensor) -> Iterator[Tensor]:
@@ -129,4 +143,4 @@ def _zeros(tensors: Sequence[tuple[Tensor, frozenset[int]]]) -> Iterator[Finding
     yield from integrity.about("info", [own for own in empty if own.is_bias], "Biases that are all zeros")
     for tensor, filled in tensors:
         if filled and (dead := [str(own) for own in range(tensor.stacked_experts or 0) if own not in filled]):
-            yield Finding("warning", f"In {tensor.name}, expert {listed(dead, 8)} is all zeros.", tensor.name)
+            yield Finding("warning", f"Experts of {tensor.name} that are all zeros: {listed(dead, 8)}.", tensor.name)

@@ -67,7 +67,7 @@ def importance_json(importance: Importance) -> dict[str, Any]:
         {"tensor": name, **fields(importance.catalogue.by_name[name], _PLACE), **fields(survey, _SURVEY_FIELDS)}
         for name, survey in importance.surveys.items()
     ]
-    findings = [asdict(finding) for finding in (*importance.findings(), *importance.catalogue.findings)]
+    findings = [asdict(finding) for finding in dict.fromkeys((*importance.findings(), *importance.catalogue.findings))]
     return {"schema": SCHEMA, "name": importance.catalogue.name, "findings": findings, "importance": entries}
 
 

@@ -26,9 +26,9 @@ def measure(
         top, bottom, left, right = boxes[number]
         height, width, row = bottom - top, right - left, out[number]
         tile, steps, errors = (scratch[0, : height * width], scratch[1, : height * width], scratch[2, : height * width])
+        row[:], row[13], row[14] = np.nan, tile.size, min(group, width)
         peak = _gather(values, top, left, width, tile)
         if peak >= _INFINITY or peak == 0:
-            row[:] = np.nan
             row[0] = _count_broken(tile)
             row[1:4] = 0 if peak == 0 else np.nan
             continue
@@ -40,7 +40,6 @@ def measure(
         row[4], row[5] = _decibels(energy, lost), math.sqrt(peaks / mean_square)
         row[6], row[7] = _tails(tile, mean, 16 * mean_square)
         row[8], row[9] = _columns(tile, width)
-        row[10:] = np.nan
         if len(importance):
             weighted, weighted_lost = _weighted(tile, errors, width, importance, importance_rows[top:bottom], left)
             row[10], row[11], row[12] = unit**2 * weighted, unit**2 * weighted_lost, _decibels(weighted, weighted_lost)

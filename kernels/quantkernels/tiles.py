@@ -27,6 +27,8 @@ FIGURES = np.dtype(
             "weighted_energy",  # these three count each value by its column's importance
             "weighted_lost",
             "weighted_sqnr_db",
+            "count",  # of its values
+            "group",  # the length of its first
         )
     ]
 )

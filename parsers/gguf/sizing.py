@@ -117,7 +117,12 @@ def _tensor(slot: _Slot, kind: GgmlType | None, header: Header) -> Tensor:
         basis=basis,
         scheme=kind.scheme if kind else None,
         parts=parts,
-        storage=Storage(codec="ggml", quantized=kind is None or kind.quantized, big_endian=header.big_endian),
+        storage=Storage(
+            codec="ggml",
+            quantized=kind is None or kind.quantized,
+            big_endian=header.big_endian,
+            hides_nan=type_name == "MXFP4",
+        ),
     )
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from inspector import InputError, check, open_model
 from tests.support import checkpoints, imatrices, twins
-from tests.support.files import floats, gaussian, gguf_bytes, gguf_header
+from tests.support.files import Stored, floats, gaussian, gguf_bytes, gguf_header
 from tests.support.models import convert, tiny_llama
 from views.cli import main
 
@@ -58,7 +58,7 @@ def test_values_that_are_not_finite_and_tensors_and_experts_of_zeros(tmp_path):
         ("error", "blk.0.ffn_up.weight has 1 NaN or infinite value, the first at row 5, column 6."),
         ("error", "output_norm.weight has 1 NaN or infinite value, the first at position 2."),
         ("error", "blk.0.attn_q.weight is all zeros."),
-        ("warning", "In blk.0.ffn_up_exps.weight, expert 1 is all zeros."),
+        ("warning", "Experts of blk.0.ffn_up_exps.weight that are all zeros: 1."),
         ("info", "Biases that are all zeros: blk.0.attn_q.bias."),
     ]
 
@@ -103,3 +103,25 @@ def test_rules_that_fail_or_miss(tiny):
     assert "match no tensor" in check(catalogue, rules="Q8_0 ssm=q4_0")[0].message
     with pytest.raises(InputError, match="Open the model itself"):
         check(open_model("example:dump"), weights=True)
+
+
+def test_mxfp4s_nan_is_found_though_it_decodes_to_a_number_and_indices_may_be_zeros(opened):
+    blocks = Stored("w", (2, 32), 39, bytes([127] + [0x11] * 16 + [255] + [0x11] * 16))
+    (error,) = errors(opened(gguf_bytes([blocks, Stored("ids", (2, 4), 26, bytes(32))])), weights=True)
+    assert "row 1, column 0. That is in block 1" in error and error.endswith("scale is NaN.")
+
+
+def test_a_model_with_none_of_its_layers(opened):
+    metadata = {"general.architecture": "llama", "llama.block_count": 2}
+    assert (
+        "Layers 0 and 1 are" in errors(opened(gguf_bytes([floats("token_embd.weight", gaussian(2, 4))], metadata)))[0]
+    )
+
+
+def test_a_command_is_checked_as_it_is_written(tiny, tiny_gguf, tmp_path):
+    imatrix = open_model(imatrices.as_gguf(tmp_path / "imatrix", {"blk.0.ffn_down.weight": np.ones((1, 256))}))
+    assert "without an imatrix" in errors(open_model(tiny), rules="llama-quantize a b IQ2_XS", imatrix=imatrix)[0]
+    assert "--allow-requantize" in errors(open_model(tiny_gguf), rules="llama-quantize a b Q4_0")[0]
+    assert errors(open_model(tiny_gguf), rules="llama-quantize --allow-requantize a b Q4_0") == []
+    with pytest.raises(InputError, match="is an imatrix"):
+        check(imatrix, rules="Q4_0")

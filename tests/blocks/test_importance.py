@@ -89,3 +89,11 @@ def test_both_forms_make_llama_quantize_write_the_same_weights(llama_cpp, tiny, 
         subprocess.run(command, check=True, capture_output=True)
         made.append(read_weights(open_model(tmp_path / "out.gguf"), UP))
     assert np.array_equal(made[0], made[1]) and not np.array_equal(made[0], made[2])
+
+
+def test_a_stack_needs_an_entry_for_each_expert_and_a_scan_says_when_the_file_is_cut(model, tmp_path):
+    path = imatrices.as_gguf(tmp_path / "imatrix", {STACK: np.ones((1, 96)), UP: IMPORTANCE[UP]})
+    assert STACK in check(model, imatrix=open_model(path))[0].message
+    path.write_bytes(path.read_bytes()[:-100])
+    for tensor in (None, UP):
+        assert "is cut off" in scan_blocks(model, tensor, imatrix=open_model(path)).findings[0].message

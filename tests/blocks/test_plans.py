@@ -135,13 +135,18 @@ def test_a_users_plan_with_its_own_blocks_names_and_mistakes(deep):
     rows = [
         'blk.*.ffn_up.weight,"(32, 16)",narrow,4320,10',
         'blk.3.ffn_up.weight,"(64, 64)",2d-64,999,999',
+        'blk.4.ffn_up.weight,"(32, 16)",narrow,360,9',
         'blk.*.ssm_alpha.weight,"(64, 64)",2d-64,5,5',
         'blk.*.attn_q.weight,"(64, 64)",2d-64,5,5',
     ]
     data = to_json(scan_blocks(deep, plan=open_model(HEADING + "\n".join(rows) + "\n")))
     assert [(own["block"], own["sampled_blocks"]) for own in data["roles"]] == [([32, 16], 10), ([64, 64], 45)]
     warnings = " ".join(own["message"] for own in data["findings"])
-    assert all(words in warnings for words in ("lacks 1 role", "No whole block", "has 45, not 999"))
+    assert all(
+        words in warnings for words in ("lacks these roles", "No whole block", "the first row", "has 45, not 999")
+    )
+    with pytest.raises(InputError, match="samples no block"):
+        scan_blocks(deep, plan=open_model(HEADING + 'blk.*.ffn_up.weight,"(64, 64)",2d-64,540,0\n'))
     in_other_words = open_model(HEADING + 'model.layers.*.mlp.up_proj.weight,"(64, 64)",2d-64,540,12\n')
     assert len(to_json(scan_blocks(deep, plan=in_other_words))["tensors"]) == 12
     with pytest.raises(InputError, match="is not a sampling plan"):

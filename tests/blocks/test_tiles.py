@@ -151,3 +151,12 @@ def test_a_source_without_weights_says_what_to_open(source, words):
     for tensor in (None, catalogue.tensors[0].name):
         with pytest.raises(InputError, match=words):
             scan_blocks(catalogue, tensor)
+
+
+def test_an_outlier_leads_among_volumes_and_ahead_of_noisy_slivers(model):
+    cube, flat = gaussian(8, 64, 64), gaussian(1025, 130)
+    cube[5, 30, 41], flat[10, 10] = 80, 20
+    first = to_json(scan_blocks(model(cube), NAME, tiling="3d-volume"))["worst"][0]
+    assert (first["row"], first["column"]) == (4 * 64 + 28, 40)
+    first, second, *_ = to_json(scan_blocks(model(flat), NAME))["worst"]
+    assert (first["row"], first["column"], second["advice"][:9]) == (0, 0, "No harder")

@@ -1,6 +1,7 @@
 """`quantscope blocks`."""
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from inspector import BlockReport, Catalogue, InputError, export, reach, scan_bl
 from inspector.blocks import plan as plans
 from inspector.blocks.advice import advice
 from inspector.blocks.statistics import STATISTICS, WEIGHTED
+from inspector.blocks.stored import StoredBlocks
 from inspector.importance import Importance, is_imatrix
 from parsers.wording import counted, printable
 from views import block_phrases, phrases
@@ -40,17 +42,22 @@ def blocks(
         raise InputError("Give --json or --csv, not both.")
     catalogue = open_source(source, dtype)
     given, importance = (open_source(own) if own else None for own in (plan, imatrix))
+    scans = bool(full or tensor or tiling or imatrix) or expert is not None
+    if is_imatrix(catalogue):
+        if scans or given or write_plan:
+            raise InputError(f"{catalogue.name} is an imatrix. Give the model as the source, and this with --imatrix.")
+        _importance(catalogue, as_json=as_json, as_csv=as_csv)
+        return
     if write_plan is not None:
+        if write_plan == "-" and (scans or as_json or as_csv):
+            raise InputError("The plan and the results cannot both go to standard output. Give the plan a file.")
         written = plans.matched(given, catalogue) if given else plans.usual(catalogue)
         _write(written, write_plan, [source, plan, imatrix])
         if as_json and reach.why_no_weights(catalogue):
             sys.stdout.write(export.dumps(export.plan_json(catalogue.name, written)))
             return
-        if not (as_json or as_csv or given or full or tensor):
+        if not (scans or as_json or as_csv):
             return
-    if is_imatrix(catalogue):
-        _importance(catalogue, as_json=as_json, as_csv=as_csv)
-        return
     with working("Reading the weights") as update:
         report = scan_blocks(
             catalogue,
@@ -104,13 +111,23 @@ def _describe(report: BlockReport) -> None:
         tiles = ([it.tensor.name, block_phrases.where(it), block_phrases.sqnr(it), str(advice(it))] for it in worst)
         table(("Worst tiles", "At", "Trial SQNR", ""), tiles, "<<><")
     if report.stored:
-        table((f"Stored as {report.stored.type}", ""), (own[:2] for own in block_phrases.stored(report.stored)), "<>")
+        table((f"Stored as {report.stored.type}", "", ""), _stored(report.stored), "<><")
     say((report.name, "bold"), "  ", block_phrases.basis(report))
     for sentence in block_phrases.of_tensor(report):
         say(sentence)
     for finding in report.findings:
         say_finding(finding)
     say((block_phrases.TRIAL, "dim"))
+
+
+def _stored(blocks: StoredBlocks) -> Iterator[tuple[str, str, str]]:
+    yield from block_phrases.stored(blocks)
+    for title, spread in (("Median scale", blocks.scales), ("Median offset", blocks.offsets)):
+        if spread and spread.count:
+            yield title, f"{spread.quantiles(0.5)[0]:.3g}", f"from {spread.least:.3g} to {spread.most:.3g}"
+    yield "Codes in use", f"{int((blocks.usage > 0).sum()):,}", "--json counts each"
+    for kind, (row, column) in blocks.first.items():
+        yield f"First {kind}", f"row {row}", f"column {column}"
 
 
 def _importance(catalogue: Catalogue, *, as_json: bool, as_csv: bool) -> None:
@@ -125,5 +142,5 @@ def _importance(catalogue: Catalogue, *, as_json: bool, as_csv: bool) -> None:
         for name, own in importance.surveys.items()
     )
     table(("Entry", "Columns", "Mean importance", "In the top 1%", "Top column"), rows, "<>>>>")
-    for finding in (*importance.findings(), *catalogue.findings):
+    for finding in dict.fromkeys((*importance.findings(), *catalogue.findings)):
         say_finding(finding)

@@ -7,7 +7,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from inspector.blocks.report import Pooled, Tile
-from inspector.blocks.statistics import STATISTICS, ease
+from inspector.blocks.statistics import STATISTICS, unmasked_sqnr
 from views import block_phrases, palette
 from views.colouring import Swatch
 from views.figures.cells import cells, outline
@@ -29,7 +29,7 @@ def tile_map(pooled: Pooled, key: str, selected: int) -> TileMap:
     tiles, kept, statistic = pooled.tiles, pooled.kept(), STATISTICS[key]
     assert kept
     figures = kept[1]
-    values = np.where(np.isnan(figures[key]), np.nan, ease(figures)) if key == "sqnr_db" else figures[key]
+    values = unmasked_sqnr(figures) if key == "sqnr_db" else figures[key]
     hardness = np.nan_to_num(-values if statistic.falls_when_harder else values, nan=-1e300, neginf=-1e300)
     is_list = len(tiles.block) == 3 and tiles.grid[2] == 1  # slices have no columns, so they wrap
     across = math.ceil(math.sqrt(2 * tiles.count)) if is_list else tiles.grid[2]

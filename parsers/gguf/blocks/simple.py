@@ -20,7 +20,7 @@ def _five_bits(qh: np.ndarray, qs: np.ndarray) -> np.ndarray:
 
 
 def _mxfp4(e: np.ndarray, qs: np.ndarray) -> Unpacked:
-    return Unpacked(split(qs, 4, 16), np.ldexp(np.float32(1), e.astype(np.int32) - 127))
+    return Unpacked(split(qs, 4, 16), np.where(e == 255, np.nan, np.ldexp(1.0, e.astype(np.int32) - 127)))
 
 
 def _nvfp4(d: np.ndarray, qs: np.ndarray) -> Unpacked:

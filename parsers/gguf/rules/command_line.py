@@ -19,7 +19,6 @@ _TYPE_LIKE = re.compile(r"[IT]?Q\d\w*|COPY", re.IGNORECASE)
 _THREADS = re.compile(r"\d+|\$.*")
 _FLAGS = {"--pure": "is_pure", "--leave-output-tensor": "leaves_output", "--allow-requantize": "may_requantize"}
 _IDLE_FLAGS = ("--keep-split", "--dry-run", "--ignore-imatrix-rules")
-_IDLE_OPTIONS = ("--include-weights", "--exclude-weights")
 _KEYS_THAT_MATTER = re.compile(r"\.(head_count|head_count_kv|expert_count|block_count)=")
 
 
@@ -103,6 +102,9 @@ def _set_option(recipe: Recipe, word: Word, value: str, read_file: Callable[[str
         if _KEYS_THAT_MATTER.search(value):
             message = f"{place} is not followed, and can change the types that a preset chooses."
             recipe.findings.append(Finding("warning", message))
-    elif option not in _IDLE_OPTIONS:
+    elif option in ("--include-weights", "--exclude-weights"):
+        message = f"{place} is not followed. A tensor that it leaves without an imatrix fails if its type needs one."
+        recipe.findings.append(Finding("warning", message))
+    else:
         where = f"{shortened(option, 40)} is not known here (line {word.line})"
         raise InputError(f"The option {where}, and may change the result.")

@@ -10,13 +10,16 @@ from parsers.gguf.types import BY_NAME
 from parsers.wording import counted, listed
 
 _NEEDS_IMATRIX = frozenset({"IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS"})
+_CANNOT_DO_WITHOUT = ("IQ1_S", "IQ2_XXS", "IQ2_XS")  # ggml aborts, whatever the tensor
 _EXEMPT = re.compile(r"(?:(?:per_layer_)?token_embd|output)\.weight")
 
 
 def needing_imatrix(tensors: Sequence[Tensor], recipe: Recipe) -> list[Tensor]:
     types = _NEEDS_IMATRIX | ({"Q2_K"} if recipe.preset == "Q2_K_S" else set())
     changed = (own for own in tensors if own.type in types and own.type != own.source_type)
-    return [own for own in changed if not _EXEMPT.fullmatch(own.gguf_name or own.name)]
+    return [
+        own for own in changed if own.type in _CANNOT_DO_WITHOUT or not _EXEMPT.fullmatch(own.gguf_name or own.name)
+    ]
 
 
 def findings(tensors: Sequence[Tensor], recipe: Recipe, *, imatrix_is_known: bool) -> Iterator[Finding]:
@@ -33,7 +36,7 @@ def findings(tensors: Sequence[Tensor], recipe: Recipe, *, imatrix_is_known: boo
         yield Finding(level, message, needy[0].name)
     if recipe.is_command and not recipe.may_requantize:
         again = [own for own in tensors if own.type != own.source_type and _is_quantized(own.source_type)]
-        yield from integrity.about("warning", again, "llama-quantize needs --allow-requantize to change the type of")
+        yield from integrity.about("error", again, "llama-quantize needs --allow-requantize to change the type of")
 
 
 def _is_quantized(type_name: str | None) -> bool:

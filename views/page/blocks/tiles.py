@@ -4,7 +4,7 @@ from inspector import BlockReport, Tensor
 from inspector.blocks import advice, scan, stored
 from inspector.blocks.report import Pooled, Tile
 from inspector.blocks.statistics import STATISTICS
-from inspector.blocks.tiling import tilings_of
+from inspector.blocks.tiling import FLAT, tilings_of
 from views import block_phrases, markup
 from views.figures import tile_charts
 from views.figures.tile_map import tile_map
@@ -31,7 +31,10 @@ def sheet(view: View, tensor: Tensor) -> Sheet:
     catalogue, study, tiling = view.model.catalogue, view.visit.study, tiling_of(view, tensor)
     if reason := scan.obstacle(catalogue, tensor):
         return saying("info", reason)
-    scanner, expert = scan.Scanner(catalogue, view.importance), study.expert if tensor.stacked_experts else None
+    scanner, expert = (
+        scan.Scanner(catalogue, view.importance),
+        study.expert if tensor.stacked_experts and tiling in FLAT else None,
+    )
     report = reading.of_tensor(
         view, tensor, "tiles", (tiling, view.importance), lambda: scanner.tensor(tensor, tiling, expert)
     )
