@@ -1,7 +1,7 @@
 """Colour scales for measured values, from pale for the ordinary to dark for the hard."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -12,9 +12,10 @@ from inspector.grid import Grid
 from views import palette
 from views.colouring import Colouring, Swatch
 
+BROKEN, UNMEASURED = Swatch("NaN or infinite", "#00b8d9"), Swatch("no figure", palette.SAME)
+
 _STEPS = 32
 _SHADES = [palette.along(palette.HEAT, step / _STEPS) for step in range(_STEPS + 1)]
-_UNMEASURED = "no figure"
 # How far from a Gaussian tile's the darkest value lies at least, so that mere noise stays pale.
 _LEAST_SPANS = {
     "sqnr_db": -1.5,
@@ -69,18 +70,20 @@ class Scale:
         return [Swatch(label, self.colour(mark)) for label, mark in zip(labels, marks, strict=True)]
 
 
-def by_value(grid: Grid, values: Mapping[int, float], scale: Scale, title: str) -> Colouring:
-    """`values` is keyed by a tensor's id. A cell of several tensors gets their mean."""
-    known = {key: value for key, value in values.items() if not math.isnan(value)}
-    shown = {id(tensor): known.get(id(tensor), math.nan) for tensor in grid.outside}
-    for cell in grid.cells:
-        own = [known[id(tensor)] for tensor in cell.tensors if id(tensor) in known]
-        shown[id(cell.lead)] = fmean(own) if own else math.nan
+def by_value(
+    grid: Grid, values: Mapping[int, float], scale: Scale, title: str, broken: Set[int] = frozenset()
+) -> Colouring:
+    """`values` and `broken` go by a tensor's id. A cell of several tensors gets their mean."""
+    marks = {}
+    for lead, tensors in [*((own, [own]) for own in grid.outside), *((own.lead, own.tensors) for own in grid.cells)]:
+        known = [value for tensor in tensors if not math.isnan(value := values.get(id(tensor), math.nan))]
+        mark = Swatch(scale.text(fmean(known)), scale.colour(fmean(known))) if known else UNMEASURED
+        marks[id(lead)] = mark if broken.isdisjoint(map(id, tensors)) else BROKEN
     return Colouring(
-        lambda lead, _: scale.colour(shown[id(lead)]),
-        scale.legend() + [Swatch(_UNMEASURED, palette.SAME)] * any(map(math.isnan, shown.values())),
+        lambda lead, _: marks[id(lead)].colour,
+        scale.legend() + [own for own in (BROKEN, UNMEASURED) if own in marks.values()],
         title=title,
-        remark=lambda lead: f"{title}: {_UNMEASURED if math.isnan(value := shown[id(lead)]) else scale.text(value)}",
+        remark=lambda lead: f"{title}: {marks[id(lead)].label}",
     )
 
 

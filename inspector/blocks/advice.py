@@ -48,6 +48,10 @@ def advice(tile: Tile) -> Advice:
         return Advice("No harder than Gaussian weights", "only more bits would help")
     if figures["column_imbalance"] > _NOTABLE_IMBALANCE * usual["column_imbalance"] and figures["spike"] < _ONE_WEIGHT:
         return Advice(f"A column {figures['column_imbalance']:.1f}× the median", "a rotation would spread it")
+    if tile.is_masked:  # a rotation would widen the steps of every group that it mixes them into
+        return Advice("Huge weights", "smaller groups would confine them, or they could be stored apart")
+    if figures["group"] <= statistics.GROUP // 2:
+        return Advice("A few large weights", "the groups are small already, so only more bits would help")
     return Advice("A few large weights", "smaller groups would confine them, a rotation spread them")
 
 

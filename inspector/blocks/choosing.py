@@ -17,6 +17,7 @@ Batch = tuple[Tensor, tuple[Selection, ...]]
 _SLAB_VALUES, _WIDEST_STRIP_VALUES = 1 << 21, 1 << 23
 _MOST_TILES = 1 << 14
 _TILES_PER_STRIP = 16  # of a sample. Fewer would spread it further, and fetch more
+_FEW_STRIPS, _CHEAP_WIDTH = 4, 8192
 
 
 def everything(tensor: Tensor, tiles: Tiles) -> Iterator[Batch]:
@@ -63,7 +64,8 @@ def _strips(tensor: Tensor, tiles: Tiles, quota: int) -> Iterator[tuple[int, np.
     if not quota:
         return
     generator = _generator(tensor.name)
-    count = min(tiles.strips, -(-quota // min(_TILES_PER_STRIP, tiles.per_strip)))
+    least = min(quota, _FEW_STRIPS, _CHEAP_WIDTH // tensor.stored_width)  # one strip may be a single head
+    count = min(tiles.strips, max(least, -(-quota // min(_TILES_PER_STRIP, tiles.per_strip))))
     shift = int(generator.random() * tiles.strips)
     for step in range(count):
         share = (step + 1) * quota // count - step * quota // count

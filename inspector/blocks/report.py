@@ -1,14 +1,14 @@
 """What a scan found, gathered as its results come in: by tensor, by role, and the worst tiles."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from inspector.blocks.measuring import Lines, Selection
-from inspector.blocks.statistics import STATISTICS, Distribution, ease, is_masked
+from inspector.blocks.statistics import STATISTICS, Distribution, ease, is_masked, weighted_ease
 from inspector.blocks.stored import StoredBlocks
 from inspector.blocks.tiling import Tiles
 from parsers.catalogue import Finding, Shape, Tensor
@@ -17,6 +17,7 @@ Basis = Literal["sample", "full scan"]
 
 WORST_TILES = 20
 
+_SHORTEST_LINE = 16  # the RMS of fewer values is mostly chance
 _ENERGIES = ("energy", "lost", "weighted_energy", "weighted_lost")
 
 
@@ -111,6 +112,8 @@ class Profile:
 
     def standouts(self, most: int = 5, times: float = 3) -> list[tuple[int, float]]:
         """The lines whose RMS is furthest above the median's, and by what factor."""
+        if self._length < _SHORTEST_LINE:
+            return []
         rms = np.nan_to_num(self.rms, nan=0, posinf=0)
         ratios = rms / (np.median(rms) or np.inf)
         return [(self.span[at], float(ratios[at])) for at in np.argsort(-ratios)[:most] if ratios[at] >= times]
@@ -127,6 +130,7 @@ class BlockReport:
     pooled: dict[tuple[int, Tiles], Pooled] = field(default_factory=dict)  # by the tensor's id
     roles: dict[tuple[str, str, Shape], Role] = field(default_factory=dict)  # by name and tiling
     worst: list[Tile] = field(default_factory=list)
+    worst_weighted: list[Tile] = field(default_factory=list)
     profiles: tuple[Profile, Profile] | None = None  # of one tensor's rows and columns
     stored: StoredBlocks | None = None
 
@@ -151,14 +155,22 @@ class BlockReport:
         for name, distribution in self.roles[role, tiles.label, tiles.block].distributions.items():
             distribution.add(figures[name])
         if leads:
-            self.worst = _worst(self.worst, tensor, selection, figures)
+            self.worst = _worst(self.worst, tensor, selection, figures, ease)
+        if leads and self.imatrix:
+            self.worst_weighted = _worst(self.worst_weighted, tensor, selection, figures, weighted_ease)
 
 
-def _worst(so_far: Sequence[Tile], tensor: Tensor, selection: Selection, figures: np.ndarray) -> list[Tile]:
+def _worst(
+    so_far: Sequence[Tile],
+    tensor: Tensor,
+    selection: Selection,
+    figures: np.ndarray,
+    score: Callable[[np.ndarray], np.ndarray],
+) -> list[Tile]:
     """Of equals, the one that was read first."""
-    scores, bar = ease(figures), ease(so_far[-1].figures) if len(so_far) == WORST_TILES else np.inf
+    scores, bar = score(figures), score(so_far[-1].figures) if len(so_far) == WORST_TILES else np.inf
     candidates = [at for at in np.argsort(scores, kind="stable")[:WORST_TILES] if scores[at] < bar]
     if not candidates:
         return list(so_far)
     new = [Tile(tensor, selection.tiles, int(selection.numbers[at]), figures[at].copy()) for at in candidates]
-    return sorted([*so_far, *new], key=lambda tile: float(ease(tile.figures)))[:WORST_TILES]
+    return sorted([*so_far, *new], key=lambda tile: float(score(tile.figures)))[:WORST_TILES]

@@ -63,6 +63,10 @@ def ease(figures: np.ndarray) -> np.ndarray:
     return np.where(figures["broken"] > 0, -np.inf, np.where(np.isnan(decibels), np.inf, decibels))
 
 
+def weighted_ease(figures: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(figures[WEIGHTED]), np.inf, figures[WEIGHTED])
+
+
 class Distribution:
     """Counts of rounded values. Non-finite ones are left out."""
 

@@ -73,6 +73,10 @@ class Tiles:
         return math.prod(self.grid)
 
     @property
+    def first_row(self) -> int:
+        return self.first_matrix * self.shape[1]
+
+    @property
     def usual(self) -> tuple[int, int]:
         """The rows and columns of the first tile."""
         deep, high, wide = map(min, self.shape, self.size)

@@ -26,6 +26,7 @@ def blocks_json(report: BlockReport) -> dict[str, Any]:
         **fields(report, ("name", "basis", "imatrix")),
         "findings": [asdict(finding) for finding in report.findings],
         "worst": [_tile(tile) for tile in report.worst],
+        "worst_weighted": [_tile(tile) for tile in report.worst_weighted],
         "roles": [_role(role) for role in report.roles.values()],
         "tensors": [_tensor(own) for own in report.pooled.values()],
         "outlier_channels": {

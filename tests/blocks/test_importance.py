@@ -40,7 +40,9 @@ def test_by_itself(imatrix):
 
 
 def test_weighted_tiles_agree_with_numpy(imatrix, model):
-    for tile in to_json(scan_blocks(model, STACK, imatrix=open_model(imatrix)))["worst"]:
+    worst = to_json(scan_blocks(model, STACK, imatrix=open_model(imatrix)))["worst_weighted"]
+    assert len(worst) == 8 and worst == sorted(worst, key=lambda tile: tile["weighted_sqnr_db"])
+    for tile in worst:
         columns = slice(tile["column"], tile["column"] + 64)
         values = read_weights(model, STACK, slice(tile["row"], tile["row"] + 64), columns)
         importance = 1 if tile["expert"] == 2 else IMPORTANCE[STACK][tile["expert"], columns]

@@ -101,6 +101,7 @@ def test_a_sample_is_whole_distinct_tiles_spread_over_the_layers(deep):
     assert len({(row["tensor"], row["tiling"], row["row"], row["column"]) for row in rows}) == len(rows) == 764
     by_layer = Counter(row["layer"] for row in rows if (row["role"], row["tiling"]) == ("ffn_up", "2d-64"))
     assert len(by_layer) == 12 and set(by_layer.values()) == {21, 22}
+    assert len({row["row"] for row in rows if (row["tensor"], row["tiling"]) == ("blk.3.ffn_up.weight", "2d-64")}) >= 4
     for row in rows[::7]:
         top, left, height, width = (int(row[key]) for key in ("row", "column", "rows", "columns"))
         tile = read_weights(deep, row["tensor"], slice(top, top + height), slice(left, left + width))

@@ -64,9 +64,11 @@ def test_a_broken_block_is_found_by_the_check_and_by_a_scan_and_an_imatrix_attac
     with page.expect_download() as download:
         press(page, "Export CSV")
     assert len(download.value.path().read_text().splitlines()) == 1 + 29
+    expect(page.locator("#block-lead ~ * p.legend:visible")).to_contain_text("NaN or infinite")
     page.locator(".worst tr", has_text="broken").click()
     expect(selected(page)).to_have_text("Row 192, column 64")
-    press(page, "Stored blocks")
+    press(page, "See a stored block of it")
+    expect(page.locator(".anatomy")).to_contain_text("row 192, columns 64–95")
     press(page, "First broken")
     expect(page.locator(".anatomy")).to_contain_text("row 200, columns 64–95")
     expect(page.locator(".anatomy code").first).to_have_text("00 7e")

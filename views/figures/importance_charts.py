@@ -6,7 +6,7 @@ import plotly.graph_objects as go
 from inspector import Tensor
 from inspector.importance import PROFILE_COLUMNS, Importance
 from views import palette
-from views.figures.style import axis, figure
+from views.figures.style import axis, figure, whole_ticks
 from views.figures.tile_charts import peaks, rounded
 
 _DECADES = 3
@@ -40,5 +40,5 @@ def by_layer(importance: Importance, entry: Tensor) -> go.Figure | None:
         customdata=rounded(ratios),
         hovertemplate="Layer %{y}, near column %{x}<br>%{customdata:.1f}× the median<extra></extra>",
     )
-    rows = axis("Layer", autorange="reversed", showgrid=False, tickformat="d")
+    rows = axis("Layer", autorange="reversed", showgrid=False, **whole_ticks(len(profiles)))
     return figure([heat_map], 260, xaxis=axis("Input column", showgrid=False), yaxis=rows)

@@ -11,7 +11,7 @@ from inspector.blocks.statistics import STATISTICS
 from inspector.summary import grouped, role_label
 from parsers.catalogue import MAIN_TOWER
 from views import palette
-from views.figures.style import axis, figure, label
+from views.figures.style import axis, figure, label, whole_ticks
 
 _MOST_ROLES = 24
 _FORMATS = {"outlier_share": ".2~%"}
@@ -63,7 +63,7 @@ def by_depth(report: BlockReport, key: str) -> go.Figure | None:
     if not traces:
         return None
     usual = _gaussian(roles[heaviest[0]][0].tiles.gaussian.get(key), "y")
-    layer_axis = axis("Layer", showgrid=False, tickformat="d")
+    layer_axis = axis("Layer", showgrid=False, **whole_ticks(max(max(trace.x) for trace in traces)))
     return figure(traces, 300, showlegend=True, xaxis=layer_axis, yaxis=_value_axis(key), **usual)
 
 

@@ -6,7 +6,7 @@ import plotly.graph_objects as go
 from inspector.blocks.statistics import Distribution
 from inspector.blocks.stored import StoredBlocks
 from views import palette
-from views.figures.style import axis, figure
+from views.figures.style import axis, figure, log_ticks
 
 _BINS = 60
 _SHARES = {"tickformat": ".2~%"}
@@ -65,5 +65,5 @@ def histogram(distribution: Distribution | None, title: str, *, by_logarithm: bo
         fill="tozeroy",
         hovertemplate="%{y:.2%} from %{x:.3g}<extra></extra>",
     )
-    kind = {"type": "log", "dtick": "D2" if edges[-1] - edges[0] < 3 else None} if by_logarithm else {}
-    return figure([area], 200, xaxis=axis(title, showgrid=False, tickformat=".2~g", **kind), yaxis=axis(**_SHARES))
+    ticks = log_ticks(10 ** edges[0], 10 ** edges[-1]) if by_logarithm else {}
+    return figure([area], 200, xaxis=axis(title, showgrid=False, **ticks), yaxis=axis(**_SHARES))

@@ -1,6 +1,7 @@
 """The look that the figures share. Backgrounds are clear and the page's CSS colours the text, so dark mode works."""
 
 import html
+import math
 from typing import Any
 
 import plotly.graph_objects as go
@@ -9,6 +10,7 @@ from parsers.wording import printable, shortened
 from views.palette import NEUTRAL
 
 GRID = "rgba(139, 149, 167, 0.18)"
+_MOST_TICKS = 6
 _FONT = "IBM Plex Sans, system-ui, sans-serif"
 
 
@@ -20,6 +22,26 @@ def label(text: str, length: int = 90) -> str:
 def axis(title: str | None = None, **settings: Any) -> dict[str, Any]:
     plain = {"fixedrange": True, "automargin": True, "zeroline": False, "gridcolor": GRID, "ticks": ""}
     return plain | {"title": {"text": title, "standoff": 8, "font": {"size": 12}}, "ticklabelstandoff": 4} | settings
+
+
+def whole_ticks(span: int) -> dict[str, Any]:
+    """For an axis of so many whole numbers, such as layers."""
+    return {"tickformat": "d", "dtick": 1} if span <= _MOST_TICKS else {"tickformat": "d", "nticks": _MOST_TICKS}
+
+
+def log_ticks(low: float, high: float) -> dict[str, Any]:
+    """Plotly's own crowd one another, or are absent, on an axis of a decade or two."""
+    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    for steps in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):
+        marks = [mark for power in powers for step in steps if low <= (mark := step * 10.0**power) <= high]
+        if len(marks) <= _MOST_TICKS:
+            break
+    marks = marks[:: -(-len(marks) // _MOST_TICKS)] if marks else [low]
+    return {
+        "type": "log",
+        "tickvals": marks,
+        "ticktext": [f"{mark:.2g}" if mark < 10 else f"{mark:g}" for mark in marks],
+    }
 
 
 def figure(traces: list[Any], height: int, **layout: Any) -> go.Figure:

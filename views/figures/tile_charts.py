@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 from inspector.blocks.advice import CloseUp
 from inspector.blocks.report import Profile
 from views import palette
-from views.figures.style import axis, figure
+from views.figures.style import axis, figure, log_ticks, whole_ticks
 
 _MOST_CELLS, _MOST_POINTS, _BINS = 128, 768, 41
 _SIGNED = [(0, palette.FEWER), (0.5, "#f6f4ef"), (1, palette.MORE)]
@@ -17,7 +17,8 @@ _SIGNED = [(0, palette.FEWER), (0.5, "#f6f4ef"), (1, palette.MORE)]
 def close_up(close: CloseUp) -> go.Figure:
     """A large tile shows the largest value of each few."""
     row, column, *_ = close.tile.box
-    first = (row, column) if close.tile.tiles.size[0] == 1 else (0, column)
+    down, across = (whole_ticks(length) for length in close.values.shape)
+    first = (row - close.tile.tiles.first_row, column) if close.tile.tiles.size[0] == 1 else (0, column)
     finite = close.values[np.isfinite(close.values)].astype(np.float64)
     titles = (("Weights", 0), ("Trial error", 0.36), ("Histogram, and a Gaussian", 0.76))
     return figure(
@@ -29,10 +30,10 @@ def close_up(close: CloseUp) -> go.Figure:
         250,
         margin={"l": 4, "r": 8, "t": 22, "b": 6},
         bargap=0,
-        xaxis=axis(domain=[0, 0.33], showgrid=False, nticks=4, tickformat="d"),
-        xaxis2=axis(domain=[0.36, 0.69], showgrid=False, nticks=4, anchor="y2", tickformat="d"),
+        xaxis=axis(domain=[0, 0.33], showgrid=False, **across),
+        xaxis2=axis(domain=[0.36, 0.69], showgrid=False, anchor="y2", **across),
         xaxis3=axis(domain=[0.76, 1], showgrid=False, nticks=4, anchor="y3", tickangle=0),
-        yaxis=axis(autorange="reversed", showgrid=False, nticks=5, tickformat="d"),
+        yaxis=axis(autorange="reversed", showgrid=False, **down),
         yaxis2=axis(autorange="reversed", showgrid=False, showticklabels=False, anchor="x2"),
         yaxis3=axis(type="log", anchor="x3", dtick=1, range=[-0.3, np.log10(max(2, len(finite)))]),
         annotations=[
@@ -51,22 +52,22 @@ def close_up(close: CloseUp) -> go.Figure:
     )
 
 
-def profile(lines: Profile, title: str) -> go.Figure:
+def profile(lines: Profile, title: str, first: int = 0) -> go.Figure:
     """Where a point stands for several lines it is the highest, so that no outlier is averaged away."""
-    traces = []
+    traces, shown = [], []
     for name, values, colour in (("largest", lines.peak, palette.SERIES[1]), ("RMS", lines.rms, palette.ACCENT)):
         at = peaks(values)
-        points = {"x": (lines.span.start + at).tolist(), "y": rounded(values[at])}
-        line, hover = {"color": colour, "width": 1}, "%{x}: %{y:.3g}"
-        traces.append(
-            go.Scatter(**points, name=name, mode="lines" if at[1:].size else "markers", line=line, hovertemplate=hover)
-        )
+        points = {"x": (lines.span.start - first + at).tolist(), "y": rounded(values[at])}
+        look = {"mode": "lines" if len(at) > 1 else "markers", "line": {"color": colour, "width": 1}}
+        traces.append(go.Scatter(**points, **look, name=name, hovertemplate="%{x}: %{y:.3g}"))
+        shown += [value for value in points["y"] if value]
+    across = axis(title, showgrid=False, **whole_ticks(len(lines.span)))
     return figure(
         traces,
         200,
         showlegend=True,
-        xaxis=axis(title, showgrid=False),
-        yaxis=axis(type="log", tickformat=".2~g", minorloglabels="complete", nticks=5),
+        xaxis=across,
+        yaxis=axis(**log_ticks(min(shown, default=1), max(shown, default=1))),
     )
 
 

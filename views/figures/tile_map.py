@@ -8,15 +8,14 @@ import plotly.graph_objects as go
 
 from inspector.blocks.report import Pooled, Tile
 from inspector.blocks.statistics import STATISTICS, unmasked_sqnr
-from views import block_phrases, palette
+from views import block_phrases
 from views.colouring import Swatch
 from views.figures.cells import cells, outline
 from views.figures.style import axis, figure
-from views.scales import Scale
+from views.scales import BROKEN, UNMEASURED, Scale
 
 _MOST_ROWS, _MOST_COLUMNS = 64, 96
 _PIXELS_ACROSS, _PIXELS_DOWN, _LARGEST_CELL = 560, 290, 44
-_BROKEN, _EMPTY = Swatch("NaN or infinite", "#00b8d9"), Swatch("no figure", palette.SAME)
 
 
 class TileMap(NamedTuple):
@@ -36,9 +35,12 @@ def tile_map(pooled: Pooled, key: str, selected: int) -> TileMap:
     numbers, (down_step, across_step) = _hardest(np.where(figures["broken"] > 0, np.inf, hardness), across)
     scale = Scale.of_statistic(key, values[numbers[numbers >= 0]], tiles.gaussian)
     boxes = tiles.boxes(np.maximum(numbers, 0).ravel()).reshape(*numbers.shape, 4)
+    boxes[..., 0] -= tiles.first_row
+    tops = tiles.boxes(np.arange(0, tiles.count, across * down_step))[:, 0] - tiles.first_row
+    lefts = tiles.boxes(np.arange(0, min(across, tiles.count), across_step))[:, 1]
 
     def colour(number: int) -> str | None:
-        return None if number < 0 else _BROKEN.colour if figures["broken"][number] else scale.colour(values[number])
+        return None if number < 0 else BROKEN.colour if figures["broken"][number] else scale.colour(values[number])
 
     def hover(number: int, box: list[int]) -> str:
         is_sqnr = key == "sqnr_db"
@@ -54,12 +56,12 @@ def tile_map(pooled: Pooled, key: str, selected: int) -> TileMap:
     drawn = figure(
         [cells(colours, texts, numbers.tolist(), gap).update(ygap=gap)],
         max(110, round(cell * height) + 52),
-        xaxis=_axis(None if is_list else "Input column", [] if is_list else boxes[0, :, 1], [-0.6, width - 0.4]),
-        yaxis=_axis("Row" if is_list else "Output row", boxes[:, 0, 0], [height - 0.4, -0.6]),
+        xaxis=_axis(None if is_list else "Input column", [] if is_list else lefts, [-0.6, width - 0.4]),
+        yaxis=_axis("Row" if is_list else "Output row", tops, [height - 0.4, -0.6]),
         shapes=outline(column // across_step, row // down_step),
     )
     used = {colour for row in colours for colour in row}
-    legend = scale.legend() + [own for own in (_BROKEN, _EMPTY) if own.colour in used]
+    legend = scale.legend() + [own for own in (BROKEN, UNMEASURED) if own.colour in used]
     return TileMap(drawn, legend, down_step * across_step > 1)
 
 

@@ -19,10 +19,12 @@ class Breakdown:
             self._roles = Box("roles")
             with gr.Column():
                 self._components, self._types, self._parts = Box("components"), Box("types"), Box("parts")
-        boxes = (self._layout, self._roles, self._components, self._types, self._parts, self._depth)
-        self.outputs = [output for box in boxes for output in box.outputs]
+        self._boxes = (self._layout, self._roles, self._components, self._types, self._parts, self._depth)
+        self.outputs = [output for box in self._boxes for output in box.outputs]
 
     def draw(self, model: Model) -> Updates:
+        if model.importance:  # where an imatrix's own bytes go says nothing
+            return {output: value for box in self._boxes for output, value in box.hide().items()}
         catalogue, measure = model.catalogue, summary.measure_of(model.catalogue)
         types = summary.by_type(catalogue)
         shares = {

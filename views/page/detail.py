@@ -8,6 +8,9 @@ from views.page.site import View
 
 def detail_card(view: View) -> str:
     tensor = view.selected
+    if importance := view.model.importance:
+        survey = importance.survey_for(tensor) if tensor else None
+        return markup.render("survey", tensor=tensor, survey=survey, name=view.model.catalogue.name, leads_on=True)
     cells = [cell for tower in view.model.grid.towers for cell in tower.cells_of(tensor)]
     return markup.render(
         "detail",

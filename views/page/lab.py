@@ -122,7 +122,7 @@ class LabTab:
         tensor = selected if selected and printable(selected.name) == name else catalogue.tensor(name)
         original = site.shelf.get(visit.original).catalogue if visit.original else None
         expert = expert if tensor.stacked_experts else None
-        imatrix = visit.study.imatrix.importance.catalogue if visit.study.imatrix else None
+        imatrix = visit.study.imatrix.model.catalogue if visit.study.imatrix else None
         return lab.stream(catalogue, tensor.name, schemes, expert=expert, original=original, imatrix=imatrix)
 
     def _stopped(self, visit: Visit) -> Updates:

@@ -5,13 +5,11 @@ from contextlib import suppress
 from urllib.parse import urlencode
 
 from inspector import InputError, memory
-from inspector.importance import Importance
 from inspector.opening import Request
 from parsers.metadata import as_count
 from views import contrast
 from views.colouring import MEASURED_MODES, MODES
 from views.page.site import SIDES, TABS, Budget, Site, View, Visit
-from views.page.study import Imatrix
 
 Link = Mapping[str, str]
 
@@ -48,6 +46,7 @@ def state(view: View) -> dict[str, str]:
         **{key: str(value) for key, value, usual in budget if value != usual},
         **study.settings,
         "imatrix": study.imatrix and study.imatrix.request.address,
+        "plan": study.plan and study.plan.request.address,
     }
     return {key: value for key, value in own.items() if value}
 
@@ -77,11 +76,10 @@ def restore_study(view: View, link: Link, site: Site) -> list[str]:
     """Once the tensor is selected. Gives what could not be restored, in words."""
     for key in sorted(link):  # an expert before a tile
         view.visit.study.choose(key, link[key], view.selected)
-    if not link.get("imatrix"):
-        return []
-    try:
-        imatrix = site.shelf.read(request := site.request(link["imatrix"]))
-        view.visit.study.imatrix = Imatrix(request, imatrix.importance or Importance(imatrix.catalogue))
-    except InputError as error:
-        return [f"The link's imatrix is not attached. {error}"]
-    return []
+    faults = []
+    for key in (key for key in ("imatrix", "plan") if link.get(key)):
+        try:
+            view.visit.study.attach(request := site.request(link[key]), site.shelf.read(request))
+        except InputError as error:
+            faults.append(f"The link's {key} is not attached. {error}")
+    return faults

@@ -127,7 +127,7 @@ class View(NamedTuple):
     def importance(self) -> Importance | None:
         """The imatrix that is attached, or that is itself the source."""
         attached = self.visit.study.imatrix
-        return self.model.importance or (attached.importance if attached else None)
+        return self.model.importance or (attached.model.importance if attached else None)
 
     @property
     def pair(self) -> int | None:

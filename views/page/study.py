@@ -5,11 +5,11 @@ from collections.abc import Callable, Container, Hashable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from inspector import Catalogue, Tensor, tasks
+from inspector import InputError, Tensor, tasks
 from inspector.blocks.statistics import STATISTICS
-from inspector.importance import Importance
 from inspector.opening import Request
 from views.page.jobs import Job
+from views.page.shelf import Model
 
 SECTIONS = {"tiles": "Tiles", "stored": "Stored blocks", "model": "Whole model", "importance": "Importance"}
 TILINGS = {"2d-64": "64 × 64", "2d-128": "128 × 128", "3d-axis0-slice": "Slices", "3d-volume": "Volumes"}
@@ -29,9 +29,9 @@ def numbers(text: object) -> list[int]:
     return [int(own) for own in text.split(",")] if isinstance(text, str) and _NUMBERS.fullmatch(text) else []
 
 
-class Imatrix(NamedTuple):
+class Attached(NamedTuple):
     request: Request
-    importance: Importance
+    model: Model
 
 
 @dataclass
@@ -43,8 +43,8 @@ class Study:
     expert: int = 0
     spot: tuple[int, int] | None = None  # a weight of the selected tensor; None stands for its worst tile
     may_fetch: Tensor | None = None  # the large remote tensor that the user has asked for
-    imatrix: Imatrix | None = None
-    plan: Catalogue | None = None
+    imatrix: Attached | None = None
+    plan: Attached | None = None
     jobs: dict[str, Job[Any]] = field(default_factory=dict)
 
     @property
@@ -65,6 +65,15 @@ class Study:
         elif setting == "tile" and len(given) == 2:
             self.spot = given[0], given[1]
             self.expert = min(given[0] // tensor.shape[1], experts - 1) if experts and tensor and tensor.shape else 0
+
+    def attach(self, request: Request, model: Model) -> None:
+        """Its content decides what it is attached as."""
+        if model.importance:
+            self.imatrix = Attached(request, model)
+        elif model.plan:
+            self.plan = Attached(request, model)
+        else:
+            raise InputError(f"{model.catalogue.name} is neither an imatrix nor a sampling plan.")
 
     def job(self, name: str, key: Hashable) -> Job[Any] | None:
         job = self.jobs.get(name)

@@ -119,12 +119,13 @@ class Workspace:
     def _poll(self, view: View, _: Any) -> Updates:
         return self._overview.polled(view) if view.visit.tab == "overview" else self._live(view)
 
-    def _enter_blocks(self, view: View, place: Any) -> Updates:
-        """At the selected tensor, or at a `place`: a tensor's number, a row and a column."""
-        visit, given = view.visit, numbers(place)
-        if len(given) == 3 and view.model.numbered(given[0]):
+    def _enter_blocks(self, view: View, tile: Any) -> Updates:
+        """At the selected tensor, or at a `tile`: its tensor's number, its row and its column, and then its tiling."""
+        visit, (place, _, tiling) = view.visit, str(tile).partition(" ")
+        if len(given := numbers(place)) == 3 and view.model.numbered(given[0]):
             self._choose(visit, given[0])
             visit.study.choose("tile", place.partition(",")[2], view.selected)
+            visit.study.choose("tiling", tiling, view.selected)
         visit.tab, visit.study.section = "blocks", "tiles"
         return self._select(view, visit.tensor) | self._show_tab(visit)
 

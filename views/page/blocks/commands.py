@@ -15,7 +15,10 @@ from views.page.wiring import Updates, Wiring
 def obey(view: View, verb: str, argument: str) -> None:
     study, tensor = view.visit.study, view.selected
     study.choose(verb, argument, tensor)
-    if verb == "fetch":
+    if verb == "block":
+        study.section = "stored"
+        study.choose("tile", argument, tensor)
+    elif verb == "fetch":
         study.may_fetch = tensor
     elif verb == "stop" and argument in study.jobs:
         study.jobs[argument].stop()
@@ -27,7 +30,6 @@ def obey(view: View, verb: str, argument: str) -> None:
         study.start("check", view.model, lambda: _checked(view))
     elif verb == "detach" and argument in ("imatrix", "plan"):
         setattr(study, argument, None)
-        study.drop("model", "check")
 
 
 def download(wiring: Wiring, view: View, what: str) -> Updates:

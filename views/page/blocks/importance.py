@@ -39,6 +39,6 @@ def sheet(view: View) -> Sheet:
         lead=markup.render("findings", model=model, findings=found, footer="") if found else "",
         layer_map=titled(drawn, "Importance by layer and role", "", buttons, legend(colouring.legend)),
         close_up=titled(layers, "Importance by layer and column", f"{entry and entry.role}, over the median column's"),
-        card=markup.render("survey", tensor=tensor, survey=survey, name=importance.catalogue.name),
+        card=markup.render("survey", tensor=tensor, survey=survey, name=importance.catalogue.name, leads_on=False),
         left=titled(columns, "Importance by column", entry.name if entry else ""),
     )

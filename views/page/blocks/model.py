@@ -1,14 +1,13 @@
 """The whole model, by a sample or a full scan."""
 
 from inspector import BlockReport, reach
-from inspector.blocks.advice import advice
 from inspector.blocks.statistics import STATISTICS
 from views import markup
 from views.colouring import Colouring
 from views.figures import spread_charts
 from views.figures.layer_map import layer_map
 from views.page.blocks import reading
-from views.page.blocks.sheet import Sheet, legend, statistic_pills, status, titled
+from views.page.blocks.sheet import Sheet, legend, statistic_pills, status, titled, worst_tiles
 from views.page.site import View
 from views.scales import Scale, by_value
 
@@ -20,7 +19,8 @@ def colours(view: View, report: BlockReport) -> tuple[str, Colouring, str]:
     means = {id(own.tensor): own.means[key] for own in pooled}
     usual = max(pooled, key=lambda own: own.weights).tiles.gaussian
     scale = Scale.of_statistic(key, list(means.values()), usual, of_means=True)
-    return key, by_value(view.model.grid, means, scale, statistic.title), pills
+    broken = {id(own.tensor) for own in pooled if own.broken}
+    return key, by_value(view.model.grid, means, scale, statistic.title, broken), pills
 
 
 def basis(report: BlockReport) -> str:
@@ -49,6 +49,5 @@ def sheet(view: View) -> Sheet:
         card=markup.render("pooled", tensor=view.selected, pooled=selected, statistics=STATISTICS, report=report),
         left=titled(spread_charts.by_role(report, key), "By role", f"5th to 95th percentile, from a {report.basis}"),
         right=titled(spread_charts.by_depth(report, key), "By depth", basis(report)),
-        foot=markup.render("worst_tiles", report=report, model=model, selected=None, advice=advice)
-        + markup.render("scan_coverage", report=report),
+        foot=worst_tiles(view, report, key) + markup.render("scan_coverage", report=report),
     )

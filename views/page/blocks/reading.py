@@ -35,7 +35,7 @@ def scan_model(view: View, *, full: bool) -> Job[Any]:
     scanner = Scanner(catalogue, view.importance)
 
     def sample() -> tasks.Work[Any]:
-        return scanner.sample(plan.matched(given, catalogue) if given else plan.usual(catalogue))
+        return scanner.sample(plan.matched(given.model.catalogue, catalogue) if given else plan.usual(catalogue))
 
     work = _bounded(view, catalogue.totals.bytes or 0, scanner.full) if full else sample
     return view.visit.study.start("model", view.model, work)

@@ -5,10 +5,14 @@ from typing import Any, NamedTuple
 
 import plotly.graph_objects as go
 
+from inspector import BlockReport
+from inspector.blocks.advice import advice
+from inspector.blocks.report import Tile
 from inspector.blocks.statistics import STATISTICS, WEIGHTED
 from views import markup
 from views.colouring import Swatch
 from views.page.jobs import Job
+from views.page.site import View
 from views.page.wiring import failure, heading, notice
 
 
@@ -51,6 +55,14 @@ def statistic_pills(chosen: str, *, has_weighted: bool) -> tuple[str, str]:
     choices = {key: own.title for key, own in STATISTICS.items() if key != WEIGHTED or has_weighted}
     key = chosen if chosen in choices else next(iter(choices))
     return key, pills("statistic", choices, key)
+
+
+def worst_tiles(view: View, report: BlockReport, key: str, selected: Tile | None = None) -> str:
+    """By the weighted SQNR while that is the statistic on show, and otherwise by the plain one."""
+    weighted = STATISTICS[key] if key == WEIGHTED else None
+    tiles = report.worst_weighted if weighted else report.worst
+    shown = {"tiles": tiles, "weighted": weighted, "selected": selected, "advice": advice}
+    return markup.render("worst_tiles", basis=report.basis, model=view.model, **shown)
 
 
 def status(name: str, job: Job[Any], doing: str) -> str:

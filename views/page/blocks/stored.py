@@ -30,8 +30,18 @@ def sheet(view: View, tensor: Tensor) -> Sheet:
     jumps |= {label: spot for label, spot in steps.items() if spot[0] in rows}
     return Sheet(
         lead=markup.render("stored_summary", blocks=blocks),
-        close_up=titled(stored_charts.code_usage(blocks), "How often each code is used", basis),
-        left=titled(stored_charts.histogram(blocks.scales, "Scale", by_logarithm=True), "Scales", basis),
+        close_up=titled(
+            stored_charts.code_usage(blocks), "How often each code is used", f"{basis}; the line is an even share"
+        ),
+        left=titled(
+            stored_charts.histogram(blocks.scales, "Scale, without its sign", by_logarithm=True), "Scales", basis
+        ),
         right=titled(stored_charts.histogram(blocks.offsets, "Offset", by_logarithm=False), "Offsets", basis),
-        foot=markup.render("anatomy", block=block, tensor=tensor, jumps=jumps),
+        foot=markup.render(
+            "anatomy",
+            block=block,
+            tensor=tensor,
+            jumps=jumps,
+            rows=range(block.rows.start - rows.start, block.rows.stop - rows.start),
+        ),
     )

@@ -6,6 +6,7 @@ from typing import Any
 import gradio as gr
 
 from inspector import InputError
+from inspector.blocks.tiling import FLAT
 from inspector.opening import Request
 from views import markup
 from views.page.blocks import commands, importance, model, stored, tiles
@@ -13,7 +14,7 @@ from views.page.blocks.sheet import Sheet, saying
 from views.page.box import Box
 from views.page.chooser import TensorChooser
 from views.page.site import View, Visit
-from views.page.study import SECTIONS, TILINGS, Imatrix
+from views.page.study import SECTIONS, TILINGS
 from views.page.wiring import Updates, Wiring, failure, html, notice, streamed
 
 
@@ -65,14 +66,16 @@ class BlocksTab:
             sheet = _sheet(view, section)
         except InputError as error:
             sheet = Sheet(lead=failure(error))
+        tiling = tiles.tiling_of(view, tensor) if tensor and section == "tiles" else None
+        is_of_one_expert = section == "stored" or tiling in FLAT
         bar = markup.render(
             "block_bar",
             sections={section: SECTIONS[section]} if view.model.importance else SECTIONS,
             section=section,
             study=study,
             tilings={own: TILINGS[own] for own in tiles.offered(tensor)} if tensor and section == "tiles" else {},
-            tiling=tensor and tiles.tiling_of(view, tensor),
-            experts=(tensor and section in ("tiles", "stored") and tensor.stacked_experts) or 0,
+            tiling=tiling,
+            experts=(tensor and is_of_one_expert and tensor.stacked_experts) or 0,
         )
         return self._filled(sheet) | {self._bar: bar}
 
@@ -99,14 +102,12 @@ class BlocksTab:
                 attached = site.shelf.read(request)
                 with visit.turns.lock:
                     view = site.view(visit)
-                    if attached.importance:
-                        visit.study.imatrix = Imatrix(request, attached.importance)
-                        visit.study.drop("model", "check")
-                    elif attached.plan:
-                        visit.study.plan, visit.study.section = attached.catalogue, "model"
+                    if view.model.importance:
+                        raise InputError("The source is itself an imatrix. Open a model, and attach this to that.")
+                    visit.study.attach(request, attached)
+                    if attached.plan:
+                        visit.study.section = "model"
                         commands.obey(view, "scan", "sample")
-                    else:
-                        raise InputError(f"{attached.catalogue.name} is neither an imatrix nor a sampling plan.")
                     updates = self.draw(view) | self._wiring.address(view) | {self._wiring.notice: ""}
             except Exception as error:  # whatever it is, the spinner must go
                 updates = {self._wiring.notice: failure(error, close="Dismiss")}

@@ -9,7 +9,7 @@ from views import block_phrases, markup
 from views.figures import tile_charts
 from views.figures.tile_map import tile_map
 from views.page.blocks import reading
-from views.page.blocks.sheet import Sheet, legend, saying, statistic_pills, titled
+from views.page.blocks.sheet import Sheet, legend, saying, statistic_pills, titled, worst_tiles
 from views.page.site import View
 
 
@@ -57,9 +57,9 @@ def sheet(view: View, tensor: Tensor) -> Sheet:
             statistics=STATISTICS,
             has_blocks=stored.obstacle(catalogue, tensor) is None,
         ),
-        left=titled(tile_charts.profile(rows, "Output row"), "Rows", "RMS and largest weight"),
+        left=titled(tile_charts.profile(rows, "Output row", pooled.tiles.first_row), "Rows", "RMS and largest weight"),
         right=titled(tile_charts.profile(columns, "Input column"), "Columns", "RMS and largest weight"),
-        foot=markup.render("worst_tiles", report=report, model=view.model, selected=tile, advice=advice.advice),
+        foot=worst_tiles(view, report, key, tile),
     )
 
 

@@ -1,0 +1,60 @@
+"""Every section of the Blocks tab can be drawn for every odd tensor. No browser is needed for that."""
+
+import numpy as np
+import pytest
+
+from inspector.blocks.statistics import STATISTICS
+from parsers.access.policy import OWNER
+from tests.support import imatrices
+from tests.support.files import Stored, floats, gaussian, gguf_bytes
+from views.page import jobs
+from views.page.blocks import commands, importance, model, stored, tiles
+from views.page.shelf import Shelf
+from views.page.site import Side, Site, Visit
+
+TENSORS = [
+    floats("blk.0.ffn_up_exps.weight", gaussian(3, 70, 96)),
+    floats("blk.0.ssm_conv1d.weight", gaussian(200, 1, 4)),
+    floats("blk.0.attn_q.weight", np.zeros((64, 64))),
+    floats("blk.0.attn_k.weight", np.full((65, 64), np.nan)),
+    floats("blk.0.attn_v.weight", np.ones((64, 1))),
+    floats("blk.0.attn_norm.weight", gaussian(100)),
+    floats("token_embd.weight", gaussian(9000, 64)),
+    floats("patch", gaussian(4, 3, 2, 5)),
+    floats("scalar", np.array(2.0)),
+    Stored("blk.1.attn_q.weight", (2, 32), 2, bytes(36)),
+    Stored("blk.1.attn_k.weight", (2, 256), 16, np.random.default_rng(0).bytes(132)),
+    Stored("blk.1.ffn_up_exps.weight", (2, 3, 32), 39, np.random.default_rng(0).bytes(102)),
+]
+
+
+@pytest.fixture
+def view(tmp_path, monkeypatch):
+    monkeypatch.setattr(jobs, "_PATIENCE_SECONDS", 120)
+    (tmp_path / "model").write_bytes(gguf_bytes(TENSORS))
+    site, visit = Site(OWNER, False, (), Shelf()), Visit()
+    visit.change("a", Side(site.request(str(tmp_path / "model"))))
+    entries = {TENSORS[0].name: gaussian(3, 96) ** 2, TENSORS[2].name: np.zeros((1, 64))}
+    request = site.request(str(imatrices.as_gguf(tmp_path / "imatrix", entries)))
+    visit.study.attach(request, site.shelf.read(request))
+    return site.view(visit)
+
+
+@pytest.mark.parametrize("number", range(len(TENSORS)), ids=[own.name for own in TENSORS])
+def test_a_tensor(view, number):
+    view.visit.tensor, study = number, view.visit.study
+    study.choose("expert", "1", view.selected)
+    for study.tiling, study.statistic in zip(tiles.offered(view.selected) * 4, STATISTICS, strict=False):
+        sheet = tiles.sheet(view, view.selected)
+        assert sheet.tile_map.figure and sheet.close_up.figure and "Selected tile" in sheet.card, sheet.lead
+    assert bool(stored.sheet(view, view.selected).foot) == view.selected.is_quantized
+    assert importance.sheet(view).layer_map.figure
+
+
+@pytest.mark.parametrize("kind", ["sample", "full"])
+def test_the_whole_model(view, kind):
+    view.visit.tensor = 0
+    commands.obey(view, "scan", kind)
+    for view.visit.study.statistic in STATISTICS:
+        sheet = model.sheet(view)
+        assert "NaN or infinite" in sheet.layer_map.header and "Worst tiles" in sheet.foot
