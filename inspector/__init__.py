@@ -9,16 +9,21 @@ The names in `__all__` are the whole public interface; docs/python.md describes 
 package are private.
 """
 
-from inspector.blocks.api import scan_blocks
-from inspector.blocks.report import BlockReport
-from inspector.checking.api import check
-from inspector.comparing.api import compare
-from inspector.comparing.comparison import Comparison
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from inspector.export import to_json
 from inspector.lab import LabReport, quantize
 from inspector.opening import open_model, read_weights
 from parsers.catalogue import Catalogue, Tensor
 from parsers.errors import InputError, SeveralModelsError
+
+if TYPE_CHECKING:
+    from inspector.blocks.api import scan_blocks
+    from inspector.blocks.report import BlockReport
+    from inspector.checking.api import check
+    from inspector.comparing.api import compare
+    from inspector.comparing.comparison import Comparison
 
 __all__ = [
     "BlockReport",
@@ -36,3 +41,22 @@ __all__ = [
     "scan_blocks",
     "to_json",
 ]
+
+# Imported on first use, so that reading a header does not wait for them.
+_DEFERRED = {
+    "BlockReport": "blocks.report",
+    "Comparison": "comparing.comparison",
+    "check": "checking.api",
+    "compare": "comparing.api",
+    "scan_blocks": "blocks.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _DEFERRED:
+        raise AttributeError(f"module 'inspector' has no attribute {name!r}")
+    return getattr(import_module(f"inspector.{_DEFERRED[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

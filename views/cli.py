@@ -4,27 +4,28 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 import typer
 
 from inspector import InputError, SeveralModelsError
 from parsers.wording import byte_size, printable
-from views.commands import bench, blocks, check, compare, open_page, quantize, show
 
-app = typer.Typer(
-    help="See where a quantized model's bits went.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-app.command("open")(open_page.open_page)
-app.command()(show.show)
-app.command()(compare.compare)
-app.command()(blocks.blocks)
-app.command()(check.check)
-app.command()(quantize.quantize)
-app.command()(bench.bench)
+# Each is the function of that name in the module of that name, in `views.commands`.
+_COMMANDS = {
+    "open": "open_page",
+    **{name: name for name in ("show", "compare", "blocks", "check", "quantize", "bench")},
+}
+
+
+def _application(wanted: str | None) -> typer.Typer:
+    """A command that is named is the only one to be imported, so that it starts sooner."""
+    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback(help="See where a quantized model's bits went.")(lambda: None)
+    for name, module in _COMMANDS.items():
+        if name == wanted or wanted not in _COMMANDS:
+            app.command(name)(getattr(import_module(f"views.commands.{module}"), module))
+    return app
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -32,8 +33,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a pipe on Windows has no × or ≈
             stream.reconfigure(errors="backslashreplace")
+    words = list(sys.argv[1:] if arguments is None else arguments)
     try:
-        app(arguments, prog_name="quantscope")
+        _application(words[0] if words else None)(words, prog_name="quantscope")
     except InputError as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         for choice in error.choices if isinstance(error, SeveralModelsError) else ():

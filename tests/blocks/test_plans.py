@@ -11,8 +11,9 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from inspector import InputError, check, export, open_model, read_weights, scan_blocks, to_json
+from inspector import InputError, check, open_model, read_weights, scan_blocks, to_json
 from inspector.blocks import plan
+from inspector.export.blocks import blocks_csv, plan_csv
 from tests.support import checkpoints, tiles, twins
 from tests.support.files import floats, gaussian, gguf_bytes
 from tests.support.samples import sample
@@ -74,7 +75,7 @@ def test_it_is_the_real_plan_which_also_runs_where_layers_are_called_blocks(tmp_
     real = sample("seeds/003*")
     assert written(qwen_3_5(tmp_path / "qwen"), tmp_path / "plan.csv").split() == real.read_text().split()
     matched = plan.matched(open_model(real), open_model(qwen_3_5(tmp_path / "qwen", "blocks")))
-    assert (export.plan_csv(matched).split(), matched.findings) == (real.read_text().split(), [])
+    assert (plan_csv(matched).split(), matched.findings) == (real.read_text().split(), [])
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +88,7 @@ def deep(tmp_path_factory):
 
 def test_a_sample_is_whole_distinct_tiles_spread_over_the_layers(deep):
     report = scan_blocks(deep)
-    rows = list(csv.DictReader(export.blocks_csv(report).splitlines()))
+    rows = list(csv.DictReader(blocks_csv(report).splitlines()))
     counts = {
         (own["role"], own["tiling"]): (own["total_blocks"], own["sampled_blocks"]) for own in to_json(report)["roles"]
     }

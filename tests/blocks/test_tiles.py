@@ -11,6 +11,7 @@ from inspector import InputError, export, open_model, read_weights, scan_blocks,
 from inspector.blocks import advice, choosing
 from inspector.blocks.statistics import Distribution
 from inspector.blocks.tiling import gaussian as baseline
+from inspector.export.blocks import blocks_csv
 from tests.support import checkpoints, tiles, twins
 from tests.support.files import gaussian
 
@@ -23,7 +24,7 @@ def model(tmp_path):
 
 
 def rows_of(report):
-    return list(csv.DictReader(export.blocks_csv(report).splitlines()))
+    return list(csv.DictReader(blocks_csv(report).splitlines()))
 
 
 def assert_agrees(report, values, tile_of=None):

@@ -12,6 +12,7 @@ from inspector.blocks import plan as plans
 from inspector.blocks.advice import advice
 from inspector.blocks.statistics import STATISTICS, WEIGHTED
 from inspector.blocks.stored import StoredBlocks
+from inspector.export.blocks import blocks_csv, importance_csv, importance_json, plan_csv, plan_json
 from inspector.importance import Importance, is_imatrix
 from parsers.wording import counted, printable
 from views import block_phrases, phrases
@@ -54,7 +55,7 @@ def blocks(
         written = plans.matched(given, catalogue) if given else plans.usual(catalogue)
         _write(written, write_plan, [source, plan, imatrix])
         if as_json and reach.why_no_weights(catalogue):
-            sys.stdout.write(export.dumps(export.plan_json(catalogue.name, written)))
+            sys.stdout.write(export.dumps(plan_json(catalogue.name, written)))
             return
         if not (scans or as_json or as_csv):
             return
@@ -72,7 +73,7 @@ def blocks(
     if as_json:
         sys.stdout.write(export.dumps(export.to_json(report)))
     elif as_csv:
-        sys.stdout.write(export.blocks_csv(report))
+        sys.stdout.write(blocks_csv(report))
         for finding in report.findings:
             print(f"{finding.level}: {printable(finding.message)}", file=sys.stderr)
     else:
@@ -81,13 +82,13 @@ def blocks(
 
 def _write(plan: plans.Plan, target: str, inputs: list[str | None]) -> None:
     if target == "-":
-        sys.stdout.write(export.plan_csv(plan))
+        sys.stdout.write(plan_csv(plan))
         return
     path = Path(target).expanduser()
     try:
         if path.exists() and any(own and Path(own).exists() and path.samefile(own) for own in inputs):
             raise InputError(f"{target} is an input, and inputs are never written to. Name another file.")
-        path.write_text(export.plan_csv(plan), encoding="utf-8", errors="backslashreplace", newline="")
+        path.write_text(plan_csv(plan), encoding="utf-8", errors="backslashreplace", newline="")
     except OSError as error:
         raise InputError(f"{target} cannot be written: {error.strerror}.") from None
     print(f"Wrote {counted(len(plan.rows), 'row')} to {printable(target)}.", file=sys.stderr)
@@ -133,9 +134,7 @@ def _stored(blocks: StoredBlocks) -> Iterator[tuple[str, str, str]]:
 def _importance(catalogue: Catalogue, *, as_json: bool, as_csv: bool) -> None:
     importance = Importance(catalogue)
     if as_json or as_csv:
-        sys.stdout.write(
-            export.importance_csv(importance) if as_csv else export.dumps(export.importance_json(importance))
-        )
+        sys.stdout.write(importance_csv(importance) if as_csv else export.dumps(importance_json(importance)))
         return
     rows = (
         [name, f"{own.columns:,}", f"{own.mean:.3g}", phrases.percent(own.concentration), str(own.top_column)]

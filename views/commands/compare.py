@@ -9,6 +9,7 @@ import typer
 from inspector import Catalogue, Comparison, InputError, export
 from inspector.comparing import values
 from inspector.comparing.verdict import verdict
+from inspector.export.comparison import comparison_json
 from inspector.opening import Request
 from parsers.wording import byte_size
 from views import contrast, phrases
@@ -38,7 +39,7 @@ def compare(
                 update(f"Compared {len(progress.distances):,} of {progress.pairs:,} pairs, {progress.share:.0%}")
         comparison = replace(comparison, distances=progress.distances)
     if as_json:
-        sys.stdout.write(export.dumps(export.comparison_json(comparison, fits)))
+        sys.stdout.write(export.dumps(comparison_json(comparison, fits)))
     else:
         _describe(comparison)
         fitting.describe(fits, sides)

@@ -2,9 +2,10 @@
 
 import re
 
-from inspector import InputError, export
+from inspector import InputError
 from inspector.blocks import plan
 from inspector.checking import api as checking
+from inspector.export.blocks import blocks_csv, plan_csv
 from inspector.tasks import Work
 from parsers.catalogue import Finding
 from views.page.blocks import reading, tiles
@@ -36,11 +37,11 @@ def download(wiring: Wiring, view: View, what: str) -> Updates:
     catalogue, job = view.model.catalogue, reading.model_job(view)
     stem = re.sub(r"\.(gguf|safetensors|json)$", "", catalogue.name)
     if what == "plan":
-        return wiring.download(f"{stem}-plan.csv", export.plan_csv(plan.usual(catalogue)))
+        return wiring.download(f"{stem}-plan.csv", plan_csv(plan.usual(catalogue)))
     report = tiles.report_of(view) if what == "tiles" else job.result if job else None
     if report is None:
         raise InputError("There is nothing to export until the weights have been read.")
-    return wiring.download(f"{stem}-{'tiles' if what == 'tiles' else 'blocks'}.csv", export.blocks_csv(report))
+    return wiring.download(f"{stem}-{'tiles' if what == 'tiles' else 'blocks'}.csv", blocks_csv(report))
 
 
 def _checked(view: View) -> Work[list[Finding]]:
