@@ -45,7 +45,7 @@ class _Slab:
         rows, columns = (slice(span.start, span.stop) for span in (self.rows, self.columns))
         values = weights.read(self.source, self.tensor, rows, columns)
         height = weights.matrix_shape(self.tensor)[0] // (self.tensor.stacked_experts or 1)
-        filled = frozenset(np.unique((self.rows.start + np.flatnonzero(values.any(axis=1))) // height).tolist())
+        filled = frozenset(np.unique((self.rows.start + np.flatnonzero((values != 0).any(axis=1))) // height).tolist())
         is_finite = np.isfinite(values)
         if self.tensor.storage and self.tensor.storage.hides_nan:
             is_finite &= self._has_finite_scale()

@@ -34,7 +34,7 @@ FILES = {
 def show_everything(catalogue):
     assert len(json.loads(export.dumps(export.to_json(catalogue)))["tensors"]) == len(catalogue.tensors)
     grid = Model(catalogue).grid
-    on_map = sum(len(cell.tensors) for tower in grid.towers for cell in tower.cells)
+    on_map = len({id(tensor) for cell in grid.cells for tensor in cell.tensors})  # a fused one may fill several
     assert on_map + len(grid.outside) == len(catalogue.tensors)
     assert sum(share.totals.tensors for share in summary.by_role(catalogue)) == len(catalogue.tensors)
     assert len(metadata.search(catalogue)) == len(catalogue.metadata)
