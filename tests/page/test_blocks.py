@@ -85,3 +85,19 @@ def test_a_slow_scan_shows_progress_and_stops(page, app, server, tiny_gguf):
     server.faults, server.stall_seconds = ["stall"], 1.5
     press(page, "Sample")
     expect(page.locator("#block-map .hm image")).to_be_visible()
+
+
+def test_an_uploaded_plan_runs_and_rules_are_checked_as_a_real_run(page, app, tiny, tmp_path):
+    plan = 'role,shape,scale,total_blocks,sampled_blocks\nmodel.layers.*.mlp.up_proj.weight,"(64, 64)",2d-64,16,5\n'
+    (tmp_path / "plan.csv").write_text(plan)
+    visit(page, app, tiny, tab="blocks")
+    with page.expect_file_chooser() as chooser:
+        press(page, "Choose a file")
+    chooser.value.set_files(tmp_path / "plan.csv")
+    expect(page.locator("#block-lead")).to_contain_text("A sample: 5 of 16 whole tiles")
+
+    page.get_by_label("Rules for A").fill("ffn_down=iq2_xs")
+    expect(page.locator("#block-lead")).to_contain_text("Open the source without rules")
+    go_to(page, "Overview")
+    press(page, "Check the rules")
+    expect(page.locator(".findings:visible li.error")).to_contain_text("would fail without an imatrix")
