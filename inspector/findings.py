@@ -32,11 +32,11 @@ def _no_tensors(catalogue: Catalogue) -> Iterator[Finding]:
 
 def _missing_layers(catalogue: Catalogue) -> Iterator[Finding]:
     """An error where a file of weights lacks a layer that its metadata states. Some layers have no heads by design."""
+    if not catalogue.complete:
+        return
     model = catalogue.architecture
     in_layers = [own for own in catalogue.tensors if own.tower == MAIN_TOWER and own.layer is not None]
     present = {tensor.layer or 0 for tensor in in_layers}
-    if not catalogue.complete:
-        return
     is_flat = all(own.layer is None for own in catalogue.tensors)
     witnesses = [own for own in catalogue.tensors if own.role == "token_embd"] if is_flat else in_layers
     if model.layers and model.layers <= _MOST_LAYERS and any(own.gguf_name and own.storage for own in witnesses):

@@ -108,14 +108,10 @@ def _why_unreadable(catalogue: Catalogue, tensor: Tensor) -> str | None:
 
 
 def _choose_expert(tensor: Tensor, expert: int | None) -> tuple[int | None, list[str]]:
-    stack = tensor.stacked_experts
-    if not stack:
-        if expert not in (None, tensor.expert):
-            raise InputError(f"{tensor.name} is not a stack of experts, so there is no expert to choose.")
+    tensor.check_expert(expert)
+    if not (stack := tensor.stacked_experts):
         return tensor.expert, []
-    if not 0 <= (expert := expert or 0) < stack:
-        raise InputError(f"{tensor.name} holds experts 0 to {stack - 1}, not {expert}.")
-    return expert, [f"Expert {expert} of a stack of {stack}."]
+    return expert or 0, [f"Expert {expert or 0} of a stack of {stack}."]
 
 
 def _sample(source: Rows, height: int) -> list[range]:
@@ -124,6 +120,6 @@ def _sample(source: Rows, height: int) -> list[range]:
     if height <= most:
         return [range(height)]
     # Where columns are contiguous, every strip would cost a pass over the whole tensor.
-    strips = 1 if source.tensor.storage and source.tensor.storage.transposed else min(_SAMPLE_STRIPS, most)
+    strips = 1 if source.tensor.is_transposed else min(_SAMPLE_STRIPS, most)
     starts = (strip * height // strips for strip in range(strips))
     return [range(start, start + most // strips) for start in starts]

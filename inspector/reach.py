@@ -4,11 +4,9 @@ from collections.abc import Callable, Iterable
 
 from parsers import weights
 from parsers.catalogue import Catalogue, Finding, Tensor
-from parsers.errors import InputError
+from parsers.errors import InputError, NotDecodedError
 from parsers.imatrix.entries import KIND as IMATRIX
 from parsers.wording import counted
-
-_LONGEST_ROW = 1 << 24
 
 
 def why_no_weights(catalogue: Catalogue) -> str | None:
@@ -31,13 +29,13 @@ def why_unreadable(catalogue: Catalogue, tensor: Tensor) -> str | None:
         )
     if not tensor.parameters:
         return f"{tensor.name} is empty."
-    if tensor.stored_width > _LONGEST_ROW:
-        return f"A row of {tensor.name} has more than the limit of {_LONGEST_ROW:,} values."
     try:
+        weights.check_row_length(tensor)
         weights.check_readable(catalogue, tensor)
+    except NotDecodedError as error:
+        return f"{error} Open the float model instead{f', {catalogue.original}' * bool(catalogue.original)}."
     except InputError as error:
-        hint = f" Open the float model instead{f', {catalogue.original}' * bool(catalogue.original)}."
-        return f"{error}{hint * str(error).endswith('cannot decode.')}"
+        return str(error)
     return None
 
 

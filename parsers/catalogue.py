@@ -128,9 +128,14 @@ class Tensor:
         return math.prod(self.shape)
 
     @property
+    def is_transposed(self) -> bool:
+        """Whether the file stores its columns, and not its rows, one after another."""
+        return self.storage is not None and self.storage.transposed
+
+    @property
     def stored_width(self) -> int:
         """The length of the axis that is contiguous in the file."""
-        return self.shape[-2 if self.storage and self.storage.transposed else -1] if self.shape else 1
+        return self.shape[-2 if self.is_transposed else -1] if self.shape else 1
 
     @property
     def bpw(self) -> float | None:
@@ -169,6 +174,13 @@ class Tensor:
         if self.shape is None or len(self.shape) != 3 or self.expert is not None:
             return None
         return self.shape[0] if "exps" in self.role or "experts" in self.role else None
+
+    def check_expert(self, expert: int | None) -> None:
+        stack = self.stacked_experts
+        if not stack and expert not in (None, self.expert):
+            raise InputError(f"{self.name} is not a stack of experts, so there is no expert to choose.")
+        if stack and not 0 <= (expert or 0) < stack:
+            raise InputError(f"{self.name} holds experts 0 to {stack - 1}, not {expert}.")
 
     def places(self, expert: int = 0) -> list[Place]:
         """One place for a plain tensor and one per projection for a fused one. In a stack, those of `expert`."""

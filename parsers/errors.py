@@ -12,6 +12,10 @@ class NotFoundError(InputError):
     """There is no such file."""
 
 
+class NotDecodedError(InputError):
+    """A tensor's layout is listed, but its values cannot be read."""
+
+
 @dataclass(frozen=True)
 class Choice:
     """One of the models in a folder or repository. Opening `source` gives it."""

@@ -24,6 +24,8 @@ CODECS: dict[str, Callable[[Tensor], Decoder]] = {
     "tfjs": manifests.tfjs,
 }
 
+LONGEST_ROW = 1 << 24  # for work in bounded memory, since a stored row is decoded whole
+
 _VALUES_PER_FETCH = 1 << 21
 _VALUES_WORTH_SKIPPING = 1 << 16
 _EVERYTHING = slice(None)
@@ -79,6 +81,11 @@ def matrix_shape(tensor: Tensor) -> tuple[int, int]:
 def check_readable(catalogue: Catalogue, tensor: Tensor) -> None:
     """Raises what `read` would, as far as the header tells. Touches no file."""
     _StoredMatrix(catalogue, tensor)
+
+
+def check_row_length(tensor: Tensor) -> None:
+    if tensor.stored_width > LONGEST_ROW:
+        raise InputError(f"A row of {tensor.name} has more than the limit of {LONGEST_ROW:,} values.")
 
 
 def _numbers(span: range) -> np.ndarray:

@@ -41,9 +41,8 @@ def advice(tile: Tile) -> Advice:
         return Advice("All zeros", "there is nothing to lose")
     if not figures["lost"]:
         return Advice("The trial loses nothing", "these are already four-bit values")
-    is_light = figures["kurtosis"] < 1 + 40 / np.sqrt(
-        figures["count"]
-    )  # eight deviations of a Gaussian's, and a margin
+    chance = 40 / np.sqrt(figures["count"])  # eight deviations of a Gaussian's kurtosis
+    is_light = figures["kurtosis"] < 1 + chance
     if is_light and unmasked_sqnr(figures) > usual.get("sqnr_db", np.inf) - _NOTABLE_DB - noise(figures):
         return Advice("No harder than Gaussian weights", "only more bits would help")
     if figures["column_imbalance"] > _NOTABLE_IMBALANCE * usual["column_imbalance"] and figures["spike"] < _ONE_WEIGHT:

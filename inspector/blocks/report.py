@@ -52,7 +52,7 @@ class Pooled:
         self._kept: list[tuple[np.ndarray, np.ndarray]] | None = [] if keeps_tiles else None
 
     def add(self, numbers: np.ndarray, figures: np.ndarray) -> None:
-        sizes = self.tiles.boxes(numbers)[:, 2:].prod(axis=1)
+        sizes = figures["count"]
         values = np.array([figures[key] for key in STATISTICS])
         self.count, self.weights = self.count + len(numbers), self.weights + int(sizes.sum())
         self.broken += int((figures["broken"] > 0).sum())
@@ -149,10 +149,10 @@ class BlockReport:
                 tensor, tiles, leads=leads, keeps_tiles=self.basis == "sample" or self.profiles is not None
             )
         self.pooled[key].add(selection.numbers, figures)
-        if (role, tiles.label, tiles.block) not in self.roles:
-            self.roles[role, tiles.label, tiles.block] = Role(role, self.pooled[key])
-        self.roles[role, tiles.label, tiles.block].count += len(figures)
-        for name, distribution in self.roles[role, tiles.label, tiles.block].distributions.items():
+        if (row := (role, tiles.label, tiles.block)) not in self.roles:
+            self.roles[row] = Role(role, self.pooled[key])
+        self.roles[row].count += len(figures)
+        for name, distribution in self.roles[row].distributions.items():
             distribution.add(figures[name])
         if leads:
             self.worst = _worst(self.worst, tensor, selection, figures, ease)

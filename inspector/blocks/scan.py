@@ -40,7 +40,7 @@ class Scanner:
             raise InputError(reason)
         tiles = _tiles(tensor, tiling or tilings_of(tensor)[0], expert)
         report, (matrices, height, width) = self._report("full scan", [tensor]), tiles.shape
-        rows = range(tiles.first_matrix * height, (tiles.first_matrix + matrices) * height)
+        rows = range(tiles.first_row, tiles.first_row + matrices * height)
         report.profiles = Profile(rows, width), Profile(range(width), len(rows))
         if self.importance and self.importance.of(tensor) is None:
             report.findings += [own for own in self.importance.catalogue.findings if own.level == "error"]
@@ -135,11 +135,9 @@ def obstacle(catalogue: Catalogue, tensor: Tensor) -> str | None:
 
 
 def _tiles(tensor: Tensor, label: str, expert: int | None) -> Tiles:
-    tiles, stack = Tiles.of(tensor, label), tensor.stacked_experts
-    if expert is not None and expert != tensor.expert:
-        if not 0 <= expert < (stack or 0):
-            holds = f"holds experts 0 to {stack - 1}, not {expert}" if stack else "is not a stack of experts"
-            raise InputError(f"{tensor.name} {holds}.")
+    tiles = Tiles.of(tensor, label)
+    tensor.check_expert(expert)
+    if expert is not None and tensor.stacked_experts:
         if label not in FLAT:
             raise InputError(f"{label} cuts across the experts. Give it without an expert.")
         tiles = tiles.of_expert(expert)

@@ -105,10 +105,8 @@ def survey(catalogue: Catalogue, tensor: Tensor, expert: int | None = None) -> W
         tally = _tally(codes, result.bits, slab, width)
         if codes.down is None:
             _count(result, tally, tensor)
-        for number in () if codes.down is None else np.unique(codes.down):
-            own = [[part[codes.down == number] for part in tally]]
-            pieces = [spanning[number], *own] if number in spanning else own
-            spanning[number] = _Tally(*map(np.concatenate, zip(*pieces, strict=True))).joined()
+        else:
+            _carry(spanning, tally, codes.down)
         yield min(1, (start + step) / len(rows))
     assert result
     for tally in spanning.values():
@@ -116,15 +114,21 @@ def survey(catalogue: Catalogue, tensor: Tensor, expert: int | None = None) -> W
     return result
 
 
+def _carry(spanning: dict[int, _Tally], tally: _Tally, down: np.ndarray) -> None:
+    for number in np.unique(down):
+        own = [[part[down == number] for part in tally]]
+        pieces = [spanning[number], *own] if number in spanning else own
+        spanning[number] = _Tally(*map(np.concatenate, zip(*pieces, strict=True))).joined()
+
+
 def open_block(catalogue: Catalogue, tensor: Tensor, row: int, column: int) -> OpenBlock:
     """The block that holds a weight."""
     reader, (height, width) = StoredCodes(catalogue, tensor), (1, 1, *(tensor.shape or ()))[-2:]
-    is_transposed = bool(tensor.storage and tensor.storage.transposed)
     matrix, inside = divmod(row, height)
-    anatomy = reader.anatomy(matrix * width + column, inside) if is_transposed else reader.anatomy(row, column)
+    anatomy = reader.anatomy(matrix * width + column, inside) if tensor.is_transposed else reader.anatomy(row, column)
     rows, columns = anatomy.rows, anatomy.columns
     groups = list(_groups(reader.rows(rows), columns, tensor.stored_width))
-    if is_transposed:
+    if tensor.is_transposed:
         top, left = _logical(tensor, rows.start, columns.start)
         rows, columns = range(top, top + len(columns)), range(left, left + len(rows))
     return OpenBlock(rows, columns, anatomy, groups)
@@ -194,7 +198,7 @@ def _count(result: StoredBlocks, tally: _Tally, tensor: Tensor) -> None:
 
 
 def _logical(tensor: Tensor, row: int, column: int) -> tuple[int, int]:
-    if not (tensor.storage and tensor.storage.transposed and tensor.shape):
+    if not (tensor.is_transposed and tensor.shape):
         return row, column
     matrix, inside = divmod(row, tensor.shape[-1])
     return matrix * tensor.shape[-2] + column, inside

@@ -50,10 +50,10 @@ class Tiles:
     def of(cls, tensor: Tensor, label: str, block: Shape | None = None, *, whole_only: bool = False) -> "Tiles":
         """Flat tiles do not cross from one expert to the next."""
         block, (*outer, height, width) = block or block_of(label, tensor), (1, 1, *(tensor.shape or ()))
-        is_transposed, matrices = bool(tensor.storage and tensor.storage.transposed), math.prod(outer)
-        is_stack = len(block) == 3 or tensor.stacked_experts or is_transposed
+        matrices = math.prod(outer)
+        is_stack = len(block) == 3 or tensor.stacked_experts or tensor.is_transposed
         shape = (matrices, height, width) if is_stack else (1, matrices * height, width)
-        return cls(label, block, shape, is_transposed, whole_only)
+        return cls(label, block, shape, tensor.is_transposed, whole_only)
 
     def of_expert(self, expert: int) -> "Tiles":
         return replace(self, shape=(1, *self.shape[1:]), first_matrix=expert)

@@ -98,7 +98,7 @@ def _spans(tensor: Tensor) -> Iterator[tuple[range, range]]:
     """Rows and columns, along the axis that the file stores."""
     rows, columns = map(range, weights.matrix_shape(tensor))
     step, length = max(1, _SLAB_VALUES // tensor.stored_width), tensor.stored_width
-    if tensor.storage and tensor.storage.transposed:
+    if tensor.is_transposed:
         return ((rows[top : top + length], columns[at : at + step]) for top in rows[::length] for at in columns[::step])
     return ((rows[top : top + step], columns) for top in rows[::step])
 

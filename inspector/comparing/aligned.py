@@ -10,8 +10,6 @@ from parsers.catalogue import Catalogue, Storage, Tensor
 from parsers.conversion import UNCHANGED, Conversion
 from parsers.errors import InputError
 
-_LONGEST_ROW = 1 << 24  # a stored row is decoded whole
-
 
 @dataclass(frozen=True)
 class Aligned:
@@ -37,7 +35,7 @@ class Aligned:
     def is_flat(self) -> bool:
         """Vectors and biases count as one column, whichever axes a format gives them."""
         tensor = self.piece.tensor
-        return (tensor.is_vector or tensor.is_bias) and (tensor.parameters or 0) <= _LONGEST_ROW
+        return (tensor.is_vector or tensor.is_bias) and (tensor.parameters or 0) <= weights.LONGEST_ROW
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -53,7 +51,7 @@ class Aligned:
     def column_length(self) -> int | None:
         """Where columns are contiguous in the file, their length."""
         tensor = self.tensor
-        return tensor.stored_width if tensor.storage and tensor.storage.transposed else None
+        return tensor.stored_width if tensor.is_transposed else None
 
     def read(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         tensor, rows = self.piece.tensor, self.piece.runs.at(rows) if self.piece.runs else rows
@@ -73,6 +71,5 @@ def _storage(catalogue: Catalogue, tensor: Tensor) -> Storage:
     assert tensor.storage
     if tensor.storage.caveat:
         raise InputError(f"{tensor.name} is not compared: {tensor.storage.caveat}.")
-    if tensor.stored_width > _LONGEST_ROW:
-        raise InputError(f"A row of {tensor.name} has more than the limit of {_LONGEST_ROW:,} values.")
+    weights.check_row_length(tensor)
     return tensor.storage

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parsers.errors import InputError
+from parsers.errors import NotDecodedError
 
 _NUMPY = {"BOOL": "?"} | {
     f"{kind}{8 * size}": f"<{kind.lower()}{size}"
@@ -46,8 +46,8 @@ def decoder(dtype: str, name: str) -> Blocks:
     raise not_decoded(name, dtype)
 
 
-def not_decoded(name: str, layout: str) -> InputError:
-    return InputError(f"{name} is stored as {layout}, which Quantscope lists but cannot decode.")
+def not_decoded(name: str, layout: str) -> NotDecodedError:
+    return NotDecodedError(f"{name} is stored as {layout}, which Quantscope lists but cannot decode.")
 
 
 def _decode_bf16(data: bytes) -> np.ndarray:

@@ -26,10 +26,10 @@ class Mlc(NamedTuple):
 
     def codes(self, stored: Stored, start: int, stop: int) -> Codes:
         (words, scales), bits, width = self.tensor.parts, self._bits, self.tensor.stored_width
-        inputs = np.arange(start, stop) if self._runs_down else np.arange(width)
+        inputs = np.arange(start, stop) if self.tensor.is_transposed else np.arange(width)
         (word, place), groups = np.divmod(inputs, 32 // bits), inputs // self._group
         shifts = (place * bits).astype(np.uint32)
-        if self._runs_down:
+        if self.tensor.is_transposed:
             shifted = stored.raw(words, word[0], word[-1] + 1).view("<u4")[word - word[0]] >> shifts[:, None]
             factors = stored.values(scales, groups[0], groups[-1] + 1)[groups - groups[0]]
         else:
@@ -40,17 +40,17 @@ class Mlc(NamedTuple):
             levels=integers(bits, 2 ** (bits - 1) - 1),
             bits=bits,
             scales=factors,
-            across=np.arange(width) if self._runs_down else groups,
-            down=groups if self._runs_down else None,
+            across=np.arange(width) if self.tensor.is_transposed else groups,
+            down=groups if self.tensor.is_transposed else None,
         )
 
     def anatomy(self, stored: Stored, row: int, column: int) -> Anatomy:
         (words, scales), bits = self.tensor.parts, self._bits
-        position, output = (row, column) if self._runs_down else (column, row)
+        position, output = (row, column) if self.tensor.is_transposed else (column, row)
         group = position // self._group
         inputs = range((self.tensor.shape or (0,))[-1])[group * self._group :][: self._group]
         held = np.array(inputs) // (32 // bits)
-        if self._runs_down:
+        if self.tensor.is_transposed:
             held, scale = held * words.shape[-1] + output, group * scales.shape[-1] + output
         else:
             held, scale = output * words.shape[-1] + held, output * scales.shape[-1] + group
@@ -59,7 +59,7 @@ class Mlc(NamedTuple):
             Field.elements(stored, "q_scale", scales, [scale], "the scale"),
         ]
         one = range(output, output + 1)
-        rows, columns = (inputs, one) if self._runs_down else (one, inputs)
+        rows, columns = (inputs, one) if self.tensor.is_transposed else (one, inputs)
         return Anatomy(rows, columns, f"scale × (code − {2 ** (bits - 1) - 1})", fields)
 
     @property
@@ -69,7 +69,3 @@ class Mlc(NamedTuple):
     @property
     def _group(self) -> int:
         return (self.tensor.scheme or {})["group_size"]
-
-    @property
-    def _runs_down(self) -> bool:
-        return bool(self.tensor.storage and self.tensor.storage.transposed)

@@ -16,7 +16,18 @@ from inspector.export.blocks import blocks_csv, importance_csv, importance_json,
 from inspector.importance import Importance, is_imatrix
 from parsers.wording import counted, printable
 from views import block_phrases, phrases
-from views.commands.terminal import AsJson, Dtype, Imatrix, Source, open_source, say, say_finding, table, working
+from views.commands.terminal import (
+    AsJson,
+    Dtype,
+    Imatrix,
+    Source,
+    check_one_format,
+    open_source,
+    say,
+    say_finding,
+    table,
+    working,
+)
 
 _SHOWN_TILES = 10
 
@@ -39,8 +50,7 @@ def blocks(
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the tiles as CSV.")] = False,
 ) -> None:
     """Find the tiles that are hard to quantize, in a sample of a model, in all of it, or in one tensor."""
-    if as_json and as_csv:
-        raise InputError("Give --json or --csv, not both.")
+    check_one_format(as_json, as_csv)
     catalogue = open_source(source, dtype)
     given, importance = (open_source(own) if own else None for own in (plan, imatrix))
     scans = bool(full or tensor or tiling or imatrix) or expert is not None

@@ -12,7 +12,17 @@ from parsers.catalogue import Tiling
 from parsers.wording import magnitude, printable
 from views import headline, phrases
 from views.commands import fitting
-from views.commands.terminal import AsJson, Dtype, Source, open_source, say, say_finding, table, working
+from views.commands.terminal import (
+    AsJson,
+    Dtype,
+    Source,
+    check_one_format,
+    open_source,
+    say,
+    say_finding,
+    table,
+    working,
+)
 
 
 def show(
@@ -31,8 +41,7 @@ def show(
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the tensors as CSV.")] = False,
 ) -> None:
     """List a model's tensors and sum up where its bits went. Reads only headers, or a text that describes the model."""
-    if as_json and as_csv:
-        raise InputError("Give --json or --csv, not both.")
+    check_one_format(as_json, as_csv)
     if as_csv and context is not None:
         raise InputError("--csv lists tensors only. For --context, use --json or neither.")
     try:

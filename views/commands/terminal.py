@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from inspector import Catalogue
+from inspector import Catalogue, InputError
 from inspector.lab import SchemeResult
 from inspector.opening import Request
 from parsers.catalogue import Finding
@@ -32,6 +32,11 @@ Backend = Annotated[str | None, typer.Option(help="triton, cpu or reference. Def
 
 _WIDEST_CELL = 200
 _LEVEL_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold blue"}
+
+
+def check_one_format(as_json: bool, as_csv: bool) -> None:
+    if as_json and as_csv:
+        raise InputError("Give --json or --csv, not both.")
 
 
 def say(*pieces: str | tuple[str, str]) -> None:

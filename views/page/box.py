@@ -6,8 +6,8 @@ from typing import Any
 import gradio as gr
 import plotly.graph_objects as go
 
-from views import markup
 from views.colouring import Swatch
+from views.page import wiring
 from views.page.wiring import Updates, heading, html, plot
 
 
@@ -30,7 +30,7 @@ class Box:
         legend: Sequence[Swatch] = (),
     ) -> Updates:
         """A box that `leads` moves above the others of its column."""
-        key = markup.render("legend", legend=legend, mixed=False) if legend else ""
+        key = wiring.legend(legend) if legend else ""
         return self.under("" if figure is None else heading(title, remark, leads=leads) + key, figure)
 
     def under(self, header: str, figure: go.Figure | None) -> Updates:

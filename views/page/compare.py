@@ -16,7 +16,7 @@ from views.page.box import Box
 from views.page.changes import ChangesTable
 from views.page.fit import FitPanel
 from views.page.site import View, Visit
-from views.page.wiring import Updates, Wiring, failure, heading, html, streamed
+from views.page.wiring import Updates, Wiring, failure, heading, html, legend, streamed
 from views.pairing import Pairing
 
 _OUTSIDE_ROWS = 6
@@ -77,14 +77,14 @@ class CompareTab:
         place = None if number is None else pairing.pairs[number].place
         updates: Updates = {}
         for side, (box, catalogue) in enumerate(zip(self._maps, (comparison.a, comparison.b), strict=True)):
-            figure, legend = compare_maps.side_map(pairing, side, place)
-            updates |= box.show(figure, "AB"[side], catalogue.name, legend=legend)
-        figure, legend = compare_maps.difference_map(pairing, place)
-        header = heading("Difference", "B less A") + markup.render("legend", legend=legend, mixed=False)
+            figure, swatches = compare_maps.side_map(pairing, side, place)
+            updates |= box.show(figure, "AB"[side], catalogue.name, legend=swatches)
+        figure, swatches = compare_maps.difference_map(pairing, place)
+        header = heading("Difference", "B less A") + legend(swatches)
         updates |= self._difference.under(header if comparison.shared.pairs else "", figure)
         if distances:
-            figure, legend = compare_maps.error_map(pairing, distances, place)
-            updates |= self._errors.show(figure, "Error by layer and role", _basis(view), legend=legend)
+            figure, swatches = compare_maps.error_map(pairing, distances, place)
+            updates |= self._errors.show(figure, "Error by layer and role", _basis(view), legend=swatches)
         else:
             updates |= self._errors.hide()
         outside = [pairing.number(own) for own in pairing.grid.outside[:_OUTSIDE_ROWS]]

@@ -17,7 +17,7 @@ from views.page.breakdown import Breakdown
 from views.page.detail import detail_card
 from views.page.findings import findings_card
 from views.page.site import View
-from views.page.wiring import Updates, Wiring, heading, html, plot
+from views.page.wiring import Updates, Wiring, heading, html, legend, plot
 
 _OUTSIDE_ROWS, _OUTSIDE_ROWS_WITHOUT_MAP = 6, 30
 _SAMPLING = "Reading the weights"
@@ -84,8 +84,7 @@ class OverviewTab:
         drawn = layer_map(grid, colours, view.selected, model.number) if grid.towers else None
         return {
             self._title: heading(f"{colours.title} by layer and role", remark),
-            self._legend: controls
-            + markup.render("legend", legend=colours.legend, mixed=any(cell.mixed for cell in grid.cells)),
+            self._legend: controls + legend(colours.legend, mixed=any(cell.mixed for cell in grid.cells)),
             self._map: gr.Plot(drawn, visible=drawn is not None),
             self._outside: markup.render(
                 "outside",
@@ -102,7 +101,7 @@ class OverviewTab:
         remark = f"without the {counted(plan.undrawn_roles, 'smallest role')}" if plan.undrawn_roles else ""
         return {
             self._title: heading("Sampled blocks by role and tiling", remark),
-            self._legend: markup.render("legend", legend=coverage_map.LEGEND, mixed=False),
+            self._legend: legend(coverage_map.LEGEND),
             self._map: gr.Plot(coverage_map.coverage_map(plan, view.selected, view.model.number), visible=True),
             self._outside: "",
         }

@@ -2,7 +2,7 @@
 
 import logging
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import wraps
 from importlib.resources import files
 from typing import Any, Protocol
@@ -12,6 +12,7 @@ import gradio as gr
 from inspector import InputError, SeveralModelsError
 from parsers.wording import listed, printable
 from views import markup
+from views.colouring import Swatch
 from views.page import links
 from views.page.site import Site, View, Visit
 
@@ -38,6 +39,10 @@ def html(value: str = "", **settings: Any) -> gr.HTML:
 
 def heading(title: str, remark: str = "", *, leads: bool = False) -> str:
     return markup.render("heading", title=title, remark=remark, leads=leads)
+
+
+def legend(swatches: Sequence[Swatch], *, mixed: bool = False) -> str:
+    return markup.render("legend", legend=swatches, mixed=mixed)
 
 
 def notice(level: str, message: str, *, close: str | None = None) -> str:

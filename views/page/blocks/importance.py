@@ -5,9 +5,10 @@ from views import markup, phrases
 from views.colouring import Colouring
 from views.figures import importance_charts
 from views.figures.layer_map import layer_map
-from views.page.blocks.sheet import Sheet, legend, pills, saying, titled
+from views.page.blocks.sheet import Sheet, pills, saying, titled
 from views.page.site import View
 from views.page.study import MEASURES
+from views.page.wiring import legend
 from views.scales import Scale, by_value
 
 _INVITATION = (

@@ -7,8 +7,9 @@ from views.colouring import Colouring
 from views.figures import spread_charts
 from views.figures.layer_map import layer_map
 from views.page.blocks import reading
-from views.page.blocks.sheet import Sheet, legend, statistic_pills, status, titled, worst_tiles
+from views.page.blocks.sheet import Sheet, statistic_pills, status, titled, worst_tiles
 from views.page.site import View
+from views.page.wiring import legend
 from views.scales import Scale, by_value
 
 

@@ -10,7 +10,6 @@ from inspector.blocks.advice import advice
 from inspector.blocks.report import Tile
 from inspector.blocks.statistics import STATISTICS, WEIGHTED
 from views import markup
-from views.colouring import Swatch
 from views.page.jobs import Job
 from views.page.site import View
 from views.page.wiring import failure, heading, notice
@@ -40,10 +39,6 @@ def titled(figure: go.Figure | None, title: str, remark: str = "", *more: str) -
 
 def saying(level: str, message: str) -> Sheet:
     return Sheet(lead=notice(level, message))
-
-
-def legend(swatches: list[Swatch]) -> str:
-    return markup.render("legend", legend=swatches, mixed=False)
 
 
 def pills(verb: str, choices: Mapping[str, str], chosen: str) -> str:

@@ -2,6 +2,7 @@
 
 from inspector import Tensor
 from inspector.blocks import stored
+from inspector.rows import Rows
 from parsers.wording import counted
 from views import markup
 from views.figures import stored_charts
@@ -17,9 +18,7 @@ def sheet(view: View, tensor: Tensor) -> Sheet:
     blocks = reading.of_tensor(view, tensor, "stored", None, lambda: stored.survey(catalogue, tensor, study.expert))
     if isinstance(blocks, str):
         return Sheet(lead=blocks)
-    height, width = (1, *(tensor.shape or ()))[-2:]
-    rows = range((tensor.parameters or 0) // width)
-    rows = rows[study.expert * height :][:height] if tensor.stacked_experts else rows
+    rows, width = (own := Rows.of(catalogue, tensor, study.expert)).rows, own.columns
     row, column = study.spot if study.spot and study.spot[0] in rows and study.spot[1] < width else (rows[0], 0)
     block, basis = stored.open_block(catalogue, tensor, row, column), f"all {counted(blocks.blocks, 'block')}"
     steps = {

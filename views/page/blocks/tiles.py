@@ -9,8 +9,9 @@ from views import block_phrases, markup
 from views.figures import tile_charts
 from views.figures.tile_map import tile_map
 from views.page.blocks import reading
-from views.page.blocks.sheet import Sheet, legend, saying, statistic_pills, titled, worst_tiles
+from views.page.blocks.sheet import Sheet, saying, statistic_pills, titled, worst_tiles
 from views.page.site import View
+from views.page.wiring import legend
 
 
 def offered(tensor: Tensor) -> tuple[str, ...]:
