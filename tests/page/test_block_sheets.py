@@ -1,5 +1,8 @@
 """Every section of the Blocks tab can be drawn for every odd tensor. No browser is needed for that."""
 
+import threading
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -8,7 +11,8 @@ from parsers.access.policy import OWNER
 from tests.support import imatrices
 from tests.support.files import Stored, floats, gaussian, gguf_bytes
 from views.page import jobs
-from views.page.blocks import commands, importance, model, stored, tiles
+from views.page.blocks import commands, importance, model, reading, stored, tiles
+from views.page.blocks.sheet import status
 from views.page.shelf import Shelf
 from views.page.site import Side, Site, Visit
 
@@ -58,3 +62,32 @@ def test_the_whole_model(view, kind):
     for view.visit.study.statistic in STATISTICS:
         sheet = model.sheet(view)
         assert "NaN or infinite" in sheet.layer_map.header and "Worst tiles" in sheet.foot
+
+
+@pytest.mark.parametrize("is_watched", [True, False])
+def test_long_work_goes_on_only_while_its_progress_is_shown(monkeypatch, is_watched):
+    clock, go_on = SimpleNamespace(monotonic=lambda: 0), threading.Event()
+    monkeypatch.setattr(jobs, "time", clock)
+    monkeypatch.setattr(jobs, "_PATIENCE_SECONDS", 0)
+
+    def work():
+        go_on.wait()
+        yield 0.5
+        return "done"
+
+    job = jobs.Job(None, work)
+    clock.monotonic = lambda: 1000
+    if is_watched:
+        status("check", job, "Checking")
+    go_on.set()
+    job._thread.join()
+    assert (job.result, job.is_stopped) == (("done", False) if is_watched else (None, True))
+
+
+def test_slices_of_a_remote_stack_count_all_its_experts(server, monkeypatch):
+    monkeypatch.setattr(reading, "_FETCHED_UNASKED", 50_000)  # an expert is 26,880 bytes
+    server.files["model"] = gguf_bytes(TENSORS[:1])
+    site, visit = Site(OWNER, False, (), Shelf()), Visit(tensor=0)
+    visit.change("a", Side(site.request(f"{server.url}/model")))
+    view, visit.study.tiling = site.view(visit), "3d-axis0-slice"
+    assert "Fetch 80.6 kB" in tiles.sheet(view, view.selected).lead

@@ -28,8 +28,11 @@ class Job(Generic[Result]):
 
     @property
     def is_running(self) -> bool:
-        self._asked = time.monotonic()
         return self.result is None and self.fault is None and not self.is_stopped
+
+    def keep_alive(self) -> None:
+        """Work that nobody asks after stops by itself."""
+        self._asked = time.monotonic()
 
     def stop(self) -> None:
         self.is_stopped = self.result is None

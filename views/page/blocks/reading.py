@@ -15,10 +15,13 @@ from views.page.site import View
 _FETCHED_UNASKED = 64_000_000
 
 
-def of_tensor(view: View, tensor: Tensor, name: str, key: Any, work: Callable[[], tasks.Work[Any]]) -> Any:
+def of_tensor(
+    view: View, tensor: Tensor, expert: int | None, name: str, key: Any, work: Callable[[], tasks.Work[Any]]
+) -> Any:
     """The result, or else a text for the page. A large remote tensor waits to be asked for."""
-    study, size = view.visit.study, (tensor.bytes or 0) // (tensor.stacked_experts or 1)
-    key = view.model, view.visit.tensor, study.expert, key
+    parts = 1 if expert is None else tensor.stacked_experts or 1
+    study, size = view.visit.study, (tensor.bytes or 0) // parts
+    key = view.model, view.visit.tensor, expert, key
     if not (job := study.job(name, key)):
         if view.model.catalogue.is_remote and size > _FETCHED_UNASKED and study.may_fetch is not tensor:
             return markup.render("fetch", name=tensor.name, size=size)

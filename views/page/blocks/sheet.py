@@ -62,6 +62,7 @@ def worst_tiles(view: View, report: BlockReport, key: str, selected: Tile | None
 
 def status(name: str, job: Job[Any], doing: str) -> str:
     """Of a job without a result. While it runs, this makes the browser ask again."""
+    job.keep_alive()
     if job.fault:
         return failure(job.fault)
     return markup.render("job", name=name, job=job, doing=doing)

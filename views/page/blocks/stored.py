@@ -15,7 +15,9 @@ def sheet(view: View, tensor: Tensor) -> Sheet:
     catalogue, study = view.model.catalogue, view.visit.study
     if reason := stored.obstacle(catalogue, tensor):
         return saying("info", reason)
-    blocks = reading.of_tensor(view, tensor, "stored", None, lambda: stored.survey(catalogue, tensor, study.expert))
+    blocks = reading.of_tensor(
+        view, tensor, study.expert, "stored", None, lambda: stored.survey(catalogue, tensor, study.expert)
+    )
     if isinstance(blocks, str):
         return Sheet(lead=blocks)
     rows, width = (own := Rows.of(catalogue, tensor, study.expert)).rows, own.columns

@@ -37,7 +37,7 @@ def sheet(view: View, tensor: Tensor) -> Sheet:
         study.expert if tensor.stacked_experts and tiling in FLAT else None,
     )
     report = reading.of_tensor(
-        view, tensor, "tiles", (tiling, view.importance), lambda: scanner.tensor(tensor, tiling, expert)
+        view, tensor, expert, "tiles", (tiling, view.importance), lambda: scanner.tensor(tensor, tiling, expert)
     )
     if isinstance(report, str):
         return Sheet(lead=report)
