@@ -1,32 +1,101 @@
-"""The CPU kernel against torch's fastest float matmul, on Llama 3 8B's up projection. Prints a Markdown table."""
+"""The CPU kernels on Llama 3 8B's up projection, against torch and a native ggml. Prints two Markdown tables.
+
+With names of schemes as arguments, it prints only their rows of the second.
+"""
 
 import sys
 
-from inspector import bench, engine, lab
+import numpy as np
+import peers
+import torch
 
-SHAPE = (14336, 4096)
-SCHEMES = ("Q4_0", "int4-g128", "int3-g64-asym", "int2-g64", "Q8_0")
-LEAST_SPEEDUP = 2  # of Q4_0 at batch 1
+from inspector.lab.api import BATCHES
+from quantkernels import baseline, machine, schemes, timing
+from quantkernels.accuracy import relative_error
+from quantkernels.activations import gaussian
+from quantkernels.backends.backend import Kernel
+from quantkernels.backends.cpu import jit
+from quantkernels.backends.cpu.backend import CpuBackend
+from quantkernels.running import Runner
+from quantkernels.schemes.scheme import Means
+
+SHAPE, CPU = (14336, 4096), torch.device("cpu")
+# fmt: off
+SCHEMES = (
+    "Q2_K", "Q3_K", "Q4_0", "Q4_K", "IQ4_XS", "MXFP4", "Q5_K", "Q6_K", "Q8_0",
+    "int4-g128", "nf4", "nvfp4", "fp8", "w8a8", "w4a8", "duquant-w4a4", "tcq-3",
+)
+# fmt: on
+REPACKED = ("Q4_0", "Q4_K", "MXFP4")  # the types that ggml interleaves on any x86 processor
+TARGETS = {("torch float", 1): 3, ("torch int4", 1): 2, ("torch float", 16): 1.5, ("torch int4", 16): 1.5}
+TARGETS |= {(peer, batch): 1 for peer in ("ggml", "ggml, repacked") for batch in (1, 16)}
+
+
+def race(name: str, weights: np.ndarray, *, with_int4: bool = False) -> dict[int, dict[str, float]]:
+    """By batch size, the median milliseconds of each contender. All take turns, and each must be right first."""
+    scheme, backend = schemes.named(name), CpuBackend()
+    packed = scheme.quantize(weights, Means(backend.encoder, gaussian(64, SHAPE[1])))
+    layer, times = scheme.unpack(packed), {}
+    runner = Runner(backend, layer, layer.weight.dequantize())
+    for batch in BATCHES:
+        activations = torch.from_numpy(gaussian(batch, SHAPE[1]))
+        rivals: list[tuple[str, Kernel]] = []
+        if with_int4:
+            rivals += [("torch int4", peers.TorchInt4.of(layer.weight, own)) for own in (torch.float32, torch.bfloat16)]
+        if scheme.family == "ggml" and peers.native_ggml():
+            ways = [("ggml", False), ("ggml, repacked", True)][: 1 + (name in REPACKED)]
+            rivals += [(title, peers.Ggml(name, packed.data, SHAPE[1], batch, repacked=own)) for title, own in ways]
+        ours = runner.outputs(activations.numpy())
+        for title, kernel in rivals:
+            assert relative_error(ours, kernel(activations.to(kernel.dtype)).float().numpy()) < 0.05, title
+        rivals += [("torch float", baseline.fastest(torch.from_numpy(weights), batch, CPU)), ("ours", runner.kernel)]
+        spreads = timing.race([timing.Rotation.past_the_cache(kernel, CPU) for _, kernel in rivals], activations, 0.5)
+        ranked = sorted(zip(spreads, rivals, strict=True), key=lambda entry: -entry[0].median)
+        times[batch] = {title: spread.median for spread, (title, _) in ranked}  # a title's fastest comes last
+    return times
+
+
+def heading(first: str) -> None:
+    print(
+        f"\n| {first} | "
+        + " | ".join(f"Batch {batch}" for batch in BATCHES)
+        + " |\n"
+        + "|---" * (1 + len(BATCHES))
+        + "|"
+    )
+
+
+def against_peers(weights: np.ndarray) -> list[str]:
+    """Gives the targets that are missed."""
+    times = race("Q4_0", weights, with_int4=True)
+    heading("Q4_0")
+    print("| Ours | " + " | ".join(f"{own['ours']:.3g} ms" for own in times.values()) + " |")
+    for peer in sorted(set(times[1]) - {"ours"}, reverse=True):
+        cells = (f"**{own[peer] / own['ours']:.2f}×** ({own[peer]:.3g} ms)" for own in times.values())
+        print(f"| Against {peer} | {' | '.join(cells)} |")
+    return [
+        f"{least}× {peer} at batch {batch}"
+        for (peer, batch), least in TARGETS.items()
+        if peer in times[batch] and times[batch][peer] < least * times[batch]["ours"]
+    ]
+
+
+def cell(times: dict[str, float]) -> str:
+    ours, ggml = times["ours"], [time for title, time in times.items() if "ggml" in title]
+    return f"**{times['torch float'] / ours:.1f}×**{f', ggml {min(ggml) / ours:.2f}×' if ggml else ''} ({ours:.3g} ms)"
 
 
 def main() -> None:
-    hardware = engine.hardware("cpu")
-    print(f"{SHAPE[0]} × {SHAPE[1]} on {hardware.device}, torch {hardware.torch_version}\n")
-    print("| Scheme | " + " | ".join(f"Batch {batch}" for batch in lab.BATCHES) + " |")
-    print("|---" * (1 + len(lab.BATCHES)) + "|")
-    speedups = {}
-    for _, result in bench.run([SHAPE], SCHEMES, lab.BATCHES, hardware):
-        if isinstance(result, Exception):
-            raise result
-        cells = (
-            f"**{entry.speedup:.1f}×** ({entry.ms:.3g} ms; {entry.baseline.split()[-1]} {entry.baseline_ms:.3g})"
-            for entry in result.latency
-        )
-        print(f"| {result.scheme} | {' | '.join(cells)} |", flush=True)
-        speedups[result.scheme] = result.latency[0].speedup
-    met = speedups["Q4_0"] >= LEAST_SPEEDUP
-    print(f"\nTarget, Q4_0 {LEAST_SPEEDUP}× at batch 1: {'met' if met else 'missed'}")
-    sys.exit(not met)
+    print(f"{SHAPE[0]} × {SHAPE[1]} on {machine.describe(CPU)}, {jit.host().title}, torch {torch.__version__}")
+    if not peers.native_ggml():
+        print("ggml is left out. `pip install llama-cpp-python` compiles it.")
+    weights = gaussian(*SHAPE, seed=0)
+    missed = [] if sys.argv[1:] else against_peers(weights)
+    heading("Scheme")
+    for name in sys.argv[1:] or SCHEMES:
+        print(f"| {name} | {' | '.join(map(cell, race(name, weights).values()))} |", flush=True)
+    if missed and jit.host().title == "AVX2":  # the targets are for that
+        sys.exit(f"Missed: {'; '.join(missed)}")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from inspector.export import to_json
-from inspector.lab import LabReport, quantize
 from inspector.opening import open_model, read_weights
 from parsers.catalogue import Catalogue, Tensor
 from parsers.errors import InputError, SeveralModelsError
@@ -24,6 +23,8 @@ if TYPE_CHECKING:
     from inspector.checking.api import check
     from inspector.comparing.api import compare
     from inspector.comparing.comparison import Comparison
+    from inspector.lab.api import LabReport, quantize
+    from inspector.lab.forward_pass import PassReport, time_matmuls
 
 __all__ = [
     "BlockReport",
@@ -31,6 +32,7 @@ __all__ = [
     "Comparison",
     "InputError",
     "LabReport",
+    "PassReport",
     "SeveralModelsError",
     "Tensor",
     "check",
@@ -39,6 +41,7 @@ __all__ = [
     "quantize",
     "read_weights",
     "scan_blocks",
+    "time_matmuls",
     "to_json",
 ]
 
@@ -46,9 +49,13 @@ __all__ = [
 _DEFERRED = {
     "BlockReport": "blocks.report",
     "Comparison": "comparing.comparison",
+    "LabReport": "lab.api",
+    "PassReport": "lab.forward_pass",
     "check": "checking.api",
     "compare": "comparing.api",
+    "quantize": "lab.api",
     "scan_blocks": "blocks.api",
+    "time_matmuls": "lab.forward_pass",
 }
 
 

@@ -1,24 +1,28 @@
 """Runs the kernels, always on one thread of their own.
 
 That keeps timings from overlapping, and gives torch and numba one pool of worker threads between them. torch is
-imported here on first use and nowhere else above the kernels.
+imported on first use.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from parsers.errors import InputError
 from quantkernels import schemes, tiles
+from quantkernels.activations import Activations
 from quantkernels.errors import BackendError, SchemeError
 from quantkernels.results import SchemeResult
+from quantkernels.schemes.scheme import Scheme
 
-SCHEME_NAMES = tuple(scheme.name for scheme in schemes.SCHEMES)
+Result = TypeVar("Result")
+
 MOST_TOKENS = 4096
 
+_WARMED = ("Q4_0", "Q4_K", "Q6_K", "tcq-2-l12")
 _WORKER = ThreadPoolExecutor(1, thread_name_prefix="kernels")
 _USED_BY: set[int] = set()  # process ids
 
@@ -32,16 +36,6 @@ class Hardware(NamedTuple):
     @property
     def notes(self) -> tuple[str, ...]:
         return (f"No GPU is in use: {self.why_no_gpu}.",) if self.why_no_gpu else ()
-
-
-def check_schemes(names: Sequence[str]) -> list[str]:
-    """The schemes' own spellings, each once."""
-    if not names:
-        raise InputError("Choose at least one scheme.")
-    try:
-        return list(dict.fromkeys(schemes.named(name).name for name in names))
-    except SchemeError as error:
-        raise InputError(str(error)) from None
 
 
 def check_batches(batches: Sequence[int]) -> list[int]:
@@ -67,30 +61,31 @@ def hardware(backend: str | None = None) -> Hardware:
 
 def trial(
     weights: np.ndarray,
-    scheme: str,
+    activations: Activations,
+    importance: np.ndarray | None,
+    scheme: Scheme,
     batches: Sequence[int],
     backends: Sequence[str],
     seconds: float,
-    importance: np.ndarray | None = None,
 ) -> SchemeResult:
-    from quantkernels.trial import run_trial
+    from quantkernels.trial import Subject, run_trial
 
+    return on_its_thread(run_trial, Subject(weights, activations, importance), scheme, batches, backends, seconds)
+
+
+def on_its_thread(work: Callable[..., Result], *arguments: Any) -> Result:
+    if _USED_BY - {os.getpid()}:  # a fork copies neither our thread nor OpenMP's, and would wait for them for ever
+        raise RuntimeError("The Lab cannot run in a fork of a process that has used it. Use the spawn start method.")
+    _USED_BY.add(os.getpid())
     try:
-        return (
-            _worker().submit(run_trial, weights, schemes.named(scheme), batches, backends, seconds, importance).result()
-        )
+        return _WORKER.submit(work, *arguments).result()
     except (SchemeError, BackendError) as error:
         raise InputError(str(error)) from None
 
 
-def _worker() -> ThreadPoolExecutor:
-    if _USED_BY - {os.getpid()}:  # a fork copies neither our thread nor OpenMP's, and would wait for them for ever
-        raise RuntimeError("The Lab cannot run in a fork of a process that has used it. Use the spawn start method.")
-    _USED_BY.add(os.getpid())
-    return _WORKER
-
-
 def warm_up() -> None:
-    """Imports torch and compiles the kernels, so that the first real run does not wait for that."""
+    """Imports torch and compiles what kernels share, so that the first real run does not wait for that."""
     tiles.gaussian(64, 64)
-    trial(np.ones((8, 32), np.float32), "Q4_0", (), hardware().backends, 0)
+    weights, activations, backends = np.ones((8, 256), np.float32), Activations.gaussian(256), hardware().backends
+    for name in _WARMED:
+        trial(weights, activations, None, schemes.named(name), (), backends, 0)

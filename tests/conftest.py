@@ -106,7 +106,7 @@ def libggml(llama_cpp):
 def smol():
     """SmolLM2-135M-Instruct, in the Hub's cache."""
     try:
-        return Path(snapshot_download(SMOL, allow_patterns=["config.json", "model.safetensors"]))
+        return Path(snapshot_download(SMOL, allow_patterns=["config.json", "model.safetensors", "tokenizer.json"]))
     except Exception as error:
         pytest.skip(f"{SMOL} could not be downloaded: {error}")
 

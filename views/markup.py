@@ -6,7 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from parsers import wording
-from views import block_phrases, contrast, palette, phrases
+from views import block_phrases, contrast, lab_phrases, palette, phrases
 
 
 def _printable(value: Any) -> Any:
@@ -27,7 +27,12 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.filters["dotted"] = _breaking_at_dots
 _TEMPLATES.globals.update(
-    block_phrases=block_phrases, contrast=contrast, palette=palette, phrases=phrases, wording=wording
+    block_phrases=block_phrases,
+    contrast=contrast,
+    lab_phrases=lab_phrases,
+    palette=palette,
+    phrases=phrases,
+    wording=wording,
 )
 
 

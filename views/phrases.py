@@ -3,14 +3,9 @@
 from collections.abc import Sequence
 
 from inspector.collection import Member
-from inspector.lab import LabReport, Latency, SchemeResult
 from inspector.summary import Measure
 from parsers.catalogue import MAIN_TOWER, Basis, Catalogue, Tally, Tensor, Totals
 from parsers.wording import axes, byte_size, counted, listed, magnitude, shortened
-
-LATENCY_CAVEAT = "Latency is that of Quantscope's own kernel on this one matrix, not of a serving engine."
-PARENT_CAVEAT = "The metadata suggests that source. For a fine-tune it may be the parent, whose weights differ."
-WEIGHTS_KINDS = {"real": "real weights", "dequantized": "dequantized weights", "stand-in": "stand-in weights"}
 
 _SETTINGS = {
     "double_quantization": "Scales quantized",
@@ -152,34 +147,3 @@ def whereabouts(tensors: Sequence[Tensor]) -> str:
         return listed(roles) + "".join(f", layer {layer}" for layer in layers)
     unbroken = layers[-1] - layers[0] == len(layers) - 1
     return f"{listed(roles)}, {f'layers {layers[0]}–{layers[-1]}' if unbroken else f'in {len(layers)} layers'}"
-
-
-def outcome(latency: Latency) -> str:
-    """`faster`, `slower`, or `level` within 5%."""
-    return "faster" if latency.speedup >= 1.05 else "slower" if latency.speedup <= 1 / 1.05 else "level"
-
-
-def speed(latency: Latency) -> str:
-    if outcome(latency) == "level":
-        return "about as fast"
-    return f"{max(latency.speedup, 1 / latency.speedup):.1f}× {outcome(latency)}"
-
-
-def verdict(result: SchemeResult) -> str:
-    if not result.latency:
-        return f"{result.scheme} was not timed."
-    speeds = listed([f"{speed(entry)} at batch {entry.batch}" for entry in result.latency], len(result.latency))
-    return f"Against the fastest float matmul on {result.device}, {result.scheme} is {speeds}."
-
-
-def method_notes(results: Sequence[SchemeResult]) -> list[str]:
-    """What ran, each fact once."""
-    notes = [note for result in results for note in result.notes]
-    notes += [f"The {result.backend} backend: {result.arithmetic}." for result in results]
-    notes += [LATENCY_CAVEAT for result in results if result.latency]
-    return list(dict.fromkeys(notes))
-
-
-def lab_notes(report: LabReport) -> list[str]:
-    errors = ["An error is ‖x − x̂‖ ÷ ‖x‖. Outputs are for seeded Gaussian activations."] if report.results else []
-    return [*report.notes, *errors, *method_notes(report.results)]

@@ -1,18 +1,16 @@
 """Results as JSON and CSV. Scripts rely on these keys and columns: add to them, but never rename or remove.
 
-`blocks` and `comparison` are imported by those who need them, since each brings its whole subject with it.
+`blocks`, `comparison` and `lab` are imported by those who need them, since each brings its whole subject with it.
 """
 
 from typing import TYPE_CHECKING, Any
 
 from inspector.export.catalogue import catalogue_json, collection_csv, collection_json, findings_json, tensors_csv
 from inspector.export.encoding import SCHEMA, dumps
-from inspector.export.lab import report_json, result_json
-from inspector.lab import LabReport
 from parsers.catalogue import Catalogue
 
 if TYPE_CHECKING:
-    from inspector import BlockReport, Comparison
+    from inspector import BlockReport, Comparison, LabReport, PassReport
 
 __all__ = [
     "SCHEMA",
@@ -21,19 +19,20 @@ __all__ = [
     "collection_json",
     "dumps",
     "findings_json",
-    "result_json",
     "tensors_csv",
     "to_json",
 ]
 
 
-def to_json(result: "BlockReport | Catalogue | Comparison | LabReport") -> dict[str, Any]:
-    """What `quantscope show`, `compare`, `blocks` or `quantize` prints with `--json`, as plain Python data."""
+def to_json(result: "BlockReport | Catalogue | Comparison | LabReport | PassReport") -> dict[str, Any]:
+    """What `quantscope show`, `compare`, `blocks`, `quantize` or `time` prints with `--json`, as plain Python data."""
     if isinstance(result, Catalogue):
         return catalogue_json(result, result.tensors)
-    if isinstance(result, LabReport):
-        return report_json(result)
-    from inspector import BlockReport
-    from inspector.export import blocks, comparison
+    from inspector import BlockReport, LabReport, PassReport
+    from inspector.export import blocks, comparison, lab
 
+    if isinstance(result, LabReport):
+        return lab.report_json(result)
+    if isinstance(result, PassReport):
+        return lab.pass_json(result)
     return blocks.blocks_json(result) if isinstance(result, BlockReport) else comparison.comparison_json(result)

@@ -3,28 +3,65 @@
 from dataclasses import asdict
 from typing import Any
 
-from inspector.export.encoding import SCHEMA, fields, plain
-from inspector.lab import LabReport
+from inspector.export.encoding import SCHEMA, csv_text, fields, plain
+from inspector.lab import choices
+from inspector.lab.api import LabReport
+from inspector.lab.forward_pass import PassReport
 from quantkernels.results import SchemeResult
 
 # fmt: off
+_REPORT_FIELDS = ("tensor", "shape", "matrix_shape", "expert", "weights", "activations", "stored_error", "device")
 _RESULT_FIELDS = (
-    "scheme", "backend", "device", "arithmetic", "bpw", "kernel_bpw", "weight_error", "output_error",
-    "output_error_from_weights", "weighted_error", "quantize_ms",
+    "scheme", "remark", "backend", "device", "arithmetic", "bpw", "kernel_bpw", "weight_error", "output_error",
+    "output_error_from_weights", "weighted_error", "sampled_rows", "quantize_ms",
 )
+_LATENCY_FIELDS = ("batch", "ms", "gb_per_s", "transform_ms", "baseline", "baseline_ms")
+_LINE_FIELDS = ("tower", "type", "scheme", "shape", "tokens", "calls", "ms", "float_ms", "is_estimated")
 # fmt: on
 
 
 def report_json(report: LabReport) -> dict[str, Any]:
-    return {
-        "schema": SCHEMA,
-        **fields(report, ("tensor", "shape", "matrix_shape", "expert", "weights", "stored_error", "device")),
-        "notes": list(report.notes),
-        "results": [result_json(result) for result in report.results],
-        "refused": [{"scheme": scheme, "reason": reason} for scheme, reason in report.refused],
-    }
+    refused = [
+        {"scheme": scheme, "reason": reason, "nearest": choices.nearest_that_fits(scheme, report.matrix_shape[1])}
+        for scheme, reason in report.refused
+    ]
+    own = {"notes": list(report.notes), "results": list(map(result_json, report.results)), "refused": refused}
+    return {"schema": SCHEMA, **fields(report, _REPORT_FIELDS), **own}
 
 
 def result_json(result: SchemeResult) -> dict[str, Any]:
     latency = [plain(asdict(entry)) for entry in result.latency]
     return fields(result, _RESULT_FIELDS) | {"latency": latency, "notes": list(result.notes)}
+
+
+def report_csv(report: LabReport) -> str:
+    """A row for each scheme and batch size, and one for a scheme without latency."""
+    shared = ("tensor", "matrix_shape", "expert", "weights", "activations")
+    rows = (
+        [
+            *(getattr(report, name) for name in shared),
+            *fields(result, _RESULT_FIELDS).values(),
+            *(getattr(entry, name, None) for name in _LATENCY_FIELDS),
+        ]
+        for result in report.results
+        for entry in result.latency or (None,)
+    )
+    return csv_text([(*shared, *_RESULT_FIELDS, *_LATENCY_FIELDS), *rows])
+
+
+def pass_json(report: PassReport) -> dict[str, Any]:
+    models = [
+        fields(model, ("name", "ms", "float_ms")) | {"lines": [fields(line, _LINE_FIELDS) for line in model.lines]}
+        for model in report.models
+    ]
+    loads = {tower: load._asdict() for tower, load in report.loads.items()}
+    return {"schema": SCHEMA, "device": report.device, "loads": loads, "notes": list(report.notes), "models": models}
+
+
+def pass_csv(report: PassReport) -> str:
+    rows = (
+        [side, model.name, report.device, *(getattr(line, name) for name in _LINE_FIELDS)]
+        for side, model in zip("AB", report.models, strict=False)
+        for line in model.lines
+    )
+    return csv_text([("side", "name", "device", *_LINE_FIELDS), *rows])

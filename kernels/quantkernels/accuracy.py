@@ -20,6 +20,10 @@ def relative_error(exact: np.ndarray, approximate: np.ndarray, importance: np.nd
     return _ratio(lost, total)
 
 
+def norm(matrix: np.ndarray) -> float:
+    return math.sqrt(np.einsum("ij,ij->", matrix, matrix, dtype=np.float64))
+
+
 def energies(exact: np.ndarray, approximate: np.ndarray) -> tuple[float, float, float]:
     """The sums of squares of the difference and of each matrix, which add up over the parts of a larger one."""
     lost, total = (float(sums.sum()) for sums in _column_energies(exact, approximate))

@@ -8,11 +8,12 @@ import torch
 from quantkernels import timing
 
 _DTYPES = (torch.float32, torch.bfloat16, torch.float16)
-_PROBE_PRODUCTS = 1 << 25
+_PROBE_PRODUCTS = 1 << 24
 _PROBE_SECONDS = 0.01
 _HOPELESS = 3.0  # times the best on the probe; a narrower type gains at most 2 once the weights leave the cache
-_FINAL_SECONDS = 0.05
-_FINALISTS = 4
+_FINAL_SECONDS = 0.02
+_FINAL_PRODUCTS = 1 << 30  # past that, arithmetic decides and not memory, so fewer rows rank them as well
+_FINALISTS = 3
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def _fastest_form(rows: int, columns: int, batch: int, device: torch.device) -> 
     generator = torch.Generator().manual_seed(0)
     activations = torch.randn(batch, columns, generator=generator)
     forms = [(dtype, weights_first) for dtype in _DTYPES for weights_first in (False, True)]
-    some_rows = torch.randn(min(rows, max(128, _PROBE_PRODUCTS // (batch * columns))), columns, generator=generator)
+    some_rows = torch.randn(min(rows, 512, max(64, _PROBE_PRODUCTS // (batch * columns))), columns, generator=generator)
     if device.type == "cpu":
         probes = [timing.Rotation([FloatKernel(some_rows.to(dtype), first)], device) for dtype, first in forms]
         times = [spread.median for spread in timing.race(probes, activations, _PROBE_SECONDS, least_rounds=2)]
@@ -60,9 +61,10 @@ def _fastest_form(rows: int, columns: int, batch: int, device: torch.device) -> 
         forms = [form for time, form in ranked if time < _HOPELESS * min(times)]
     if len(forms) == 1:
         return forms[0]
+    height = min(rows, max(len(some_rows), _FINAL_PRODUCTS // (batch * columns))) if device.type == "cpu" else rows
 
     def time_of(form: tuple[torch.dtype, bool]) -> float:
-        weights = some_rows.to(device, form[0]).repeat(-(-rows // len(some_rows)), 1)[:rows]
+        weights = some_rows.to(device, form[0]).repeat(-(-height // len(some_rows)), 1)[:height]
         rotation = timing.Rotation.past_the_cache(FloatKernel(weights, form[1]), device)
         return timing.race([rotation], activations, _FINAL_SECONDS, least_rounds=2)[0].median
 

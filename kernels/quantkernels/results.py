@@ -1,6 +1,7 @@
 """What a trial measured. Plain data: importing this does not import torch."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +13,12 @@ class Latency:
     batch: int
     ms: float
     spread_ms: tuple[float, float]
+    gb_per_s: float  # the bytes that the kernel reads of the weights, over its time
+    transform_ms: float | None  # the part of `ms` that rotates the activations, timed alone
     baseline: str
     baseline_ms: float
     baseline_spread_ms: tuple[float, float]
+    baseline_gb_per_s: float
 
     @property
     def speedup(self) -> float:
@@ -31,17 +35,37 @@ class ErrorMap:
     overall: float | None  # of the whole matrix, from the same pass over it
 
 
+class ChannelPeaks(NamedTuple):
+    """Each input channel's largest magnitude over the RMS of all activations, before and after a transform."""
+
+    before: np.ndarray
+    after: np.ndarray
+
+    @classmethod
+    def of(cls, *activations: np.ndarray) -> "ChannelPeaks":
+        return cls(*(np.abs(own).max(axis=0) / (np.square(own, dtype=float).mean() ** 0.5 or 1) for own in activations))
+
+
+class ShapeTime(NamedTuple):
+    ms: float
+    float_ms: float
+    notes: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True, kw_only=True)
 class SchemeResult:
     """One scheme on one matrix. An error is ‖x − x̂‖ ÷ ‖x‖, or None where ‖x‖ is 0."""
 
     scheme: str
-    bits: int
+    family: str
+    remark: str
+    bits: float
     backend: str
     device: str
     arithmetic: str
     bpw: float
     kernel_bpw: float  # of the layout that the kernel reads, with its padding
+    sampled_rows: int | None  # that the errors are of, if not all
     weight_error: float | None
     weighted_error: float | None  # with each column counted by its importance, if that is known
     output_error: float | None  # of the kernel's own outputs
@@ -52,3 +76,4 @@ class SchemeResult:
     original_outputs: np.ndarray = field(repr=False)  # the first of the first token's
     outputs: np.ndarray = field(repr=False)
     error_map: ErrorMap = field(repr=False)
+    channel_peaks: ChannelPeaks | None = field(repr=False)

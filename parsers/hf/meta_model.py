@@ -20,14 +20,13 @@ def build(config: dict[str, Any]) -> dict[str, Any]:
     from transformers.core_model_loading import revert_weight_conversion
     from transformers.initialization import no_init_weights
 
-    config = _scrubbed(config)
+    config = scrubbed(config)
     for own in (config, config.get("text_config")):
-        if not isinstance(own, dict) or not (model_class := _model_class(own)):
+        if not isinstance(own, dict) or not (found := model_class(own)):
             continue
-        config_class = transformers.CONFIG_MAPPING.get(own.get("model_type"), None) or model_class.config_class
-        settings = config_class.from_dict({**own, "model_type": config_class.model_type})
+        settings = settings_of(own, found)
         with torch.device("meta"), no_init_weights():
-            model = model_class._from_config(settings)
+            model = found._from_config(settings)
         model.tie_weights()
         parameters = revert_weight_conversion(model, dict(model.named_parameters()))
         return {"shapes": {name: list(value.shape) for name, value in parameters.items()}, "whole": own is config}
@@ -36,7 +35,7 @@ def build(config: dict[str, Any]) -> dict[str, Any]:
     return {"reason": f"transformers {version} does not include {name[0] if isinstance(name, list) else name}"}
 
 
-def _model_class(config: dict[str, Any]) -> Any:
+def model_class(config: dict[str, Any]) -> Any:
     import transformers
     from transformers.models.auto import modeling_auto
 
@@ -51,10 +50,17 @@ def _model_class(config: dict[str, Any]) -> Any:
     return None
 
 
-def _scrubbed(value: Any) -> Any:
+def settings_of(config: dict[str, Any], found: Any) -> Any:
+    import transformers
+
+    config_class = transformers.CONFIG_MAPPING.get(config.get("model_type"), None) or found.config_class
+    return config_class.from_dict({**config, "model_type": config_class.model_type})
+
+
+def scrubbed(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    return {key: _scrubbed(own) for key, own in value.items() if not any(word in key for word in _DROPPED)}
+    return {key: scrubbed(own) for key, own in value.items() if not any(word in key for word in _DROPPED)}
 
 
 def main() -> None:

@@ -7,7 +7,8 @@ import torch
 from safetensors.numpy import save_file
 
 import inspector
-from inspector import InputError, matrix, open_model, read_weights
+from inspector import InputError, open_model, read_weights
+from inspector.lab import matrix
 from quantkernels.timing import Spread
 from tests.support import models
 from tests.support.files import Stored, floats, gaussian, gguf_bytes

@@ -2,13 +2,22 @@ import numpy as np
 import pytest
 import torch
 
-from quantkernels import backends, machine, schemes
+from quantkernels import machine, schemes
+from quantkernels.backends.cpu import jit, layout, matmul
+from quantkernels.backends.cpu.encoder import CpuEncoder
+from quantkernels.encoding import Watched
+from quantkernels.errors import BackendError
 from tests.support.files import gaussian
-from tests.support.kernels import compile_triton, deviation, process_with
+from tests.support.kernels import backend_for, deviation, encoder_ratios, layer_of, packed_by, process_with, restored
 
-NAMES = [scheme.name for scheme in schemes.SCHEMES]
-EACH_LAYOUT = ["int2-g64", "int3-g128-asym", "int4-g32", "int8-row"]
-AWKWARD = [(1, 1, 1), (7, 33, 3), (9, 100, 5), (37, 896, 1), (130, 576, 37), (8, 4100, 2)]  # rows, columns, tokens
+# Between them, every width of code, kind of table, format of scale, rounding of activations and transform.
+# fmt: off
+LAYOUTS = [
+    "Q4_0", "Q5_1", "Q8_0", "Q2_K", "Q3_K", "Q6_K", "IQ4_XS", "MXFP4", "nf4", "nvfp4", "fp8", "int3-g128-asym",
+    "w4a4", "w8a8", "duquant-w4a4", "duquant-w8a6", "tcq-1.75-l12", "tcq-4.75-l13",
+]
+# fmt: on
+AWKWARD = [(1, 1, [1]), (7, 33, [3]), (37, 896, [1]), (130, 100, [37]), (8, 4100, [2])]  # rows, columns, batches
 
 needs_triton = pytest.mark.skipif(not machine.has_triton(), reason="Triton is not installed")
 
@@ -19,67 +28,91 @@ def interpreter():
         yield process
 
 
-@pytest.fixture(scope="module")
-def compiler():
-    with process_with(TRITON_INTERPRET="0") as process:
-        yield process
+WAYS = ["cpu", "avx2", "portable", "vnni in portable code", pytest.param("interpreter", marks=needs_triton), "gpu"]
 
 
-@pytest.fixture(params=["cpu", "portable cpu", pytest.param("interpreter", marks=needs_triton), "gpu"], scope="module")
+@pytest.fixture(params=WAYS, scope="module")
 def check(request, interpreter):
     """`deviation` for one way of running a kernel."""
-    if request.param == "cpu":
-        yield lambda *case: deviation("cpu", *case)
-    elif request.param == "portable cpu":
-        with process_with(NUMBA_CPU_NAME="generic") as process:
-            yield lambda *case: process.submit(deviation, "cpu", *case).result()
-    elif request.param == "interpreter":
-        yield lambda *case: interpreter.submit(deviation, "triton", *case).result()
-    elif reason := machine.why_no_gpu():
+    if request.param == "interpreter":
+        return lambda *case: interpreter.submit(deviation, "triton", *case).result()
+    if request.param == "gpu" and (reason := machine.why_no_gpu()):
         pytest.skip(reason)
-    else:
-        yield lambda *case: deviation("triton", *case)
+    if request.param == "avx2" and not jit.host().has_vnni:
+        pytest.skip("it is this processor's own path, or one that it lacks")
+    return lambda *case: deviation("triton" if request.param == "gpu" else request.param, *case)
 
 
-@pytest.mark.parametrize("tokens", [1, 6, 70])
-def test_every_scheme_matches_the_reference(check, tokens):
-    assert [name for name in NAMES if not check(name, 19, 288, tokens) < 1] == []
+def test_every_layout_matches_the_reference(check):
+    widths = {name: 256 + 32 * (schemes.named(name).block <= 32) for name in LAYOUTS}
+    assert [name for name in LAYOUTS if not check(name, 19, widths[name], [1, 6, 70]) < 1] == []
 
 
-@pytest.mark.parametrize("name", EACH_LAYOUT)
+@pytest.mark.parametrize("name", ["int3-g16-asym", "w4a8", "fp8"])
 def test_awkward_shapes_match_the_reference(check, name):
     assert [case for case in AWKWARD if not check(name, *case) < 1] == []
 
 
 def test_scales_below_float16s_normal_range(check):
-    assert check("Q8_0", 16, 64, 1, 1e-4) < 1
+    assert check("Q8_0", 16, 64, [1], 1e-4) < 1
 
 
-@pytest.mark.parametrize("name", ["int4-g32-asym", "int8-g32-asym"])
+def test_every_listed_scheme_runs_on_this_processor():
+    timed = [name for name in schemes.LISTED if schemes.named(name).has_kernel and not name.endswith("-imatrix")]
+    assert [name for name in timed if not deviation("cpu", name, 3, 256, [1, 2]) < 1] == []
+
+
+@pytest.mark.parametrize(
+    "name", ["int4-g32-asym", "int5-g32-asym", "int6-g32-asym", "int8-g32-asym", "nf4", "IQ4_NL", "MXFP4"]
+)
 def test_cpu_sums_do_not_saturate_at_the_largest_codes_and_activations(name):
-    weights = np.ones((8, 64), np.float32)
-    weights[:, ::32] = 0
-    scheme = schemes.named(name)
-    kernel = backends.load("cpu").load(scheme.unpack(scheme.quantize(weights)))
-    outputs = kernel(torch.tensor([[1.0] * 64, [-1.0] * 64, [0.0] * 64]))
-    np.testing.assert_allclose(outputs, [[62] * 8, [-62] * 8, [0] * 8], rtol=1e-3)
+    weights = np.full((8, 64), 1.5, np.float32)
+    weights[:, ::32], weights[4:] = 0, -weights[4:]
+    layer, inputs = layer_of(schemes.named(name), weights), np.float32([[1] * 64, [-1] * 64, [0] * 64])
+    outputs = backend_for("cpu").matmul(layer)(torch.from_numpy(inputs))
+    np.testing.assert_allclose(outputs, inputs @ restored(layer).T, rtol=1e-3)
 
 
 def test_cpu_rounds_activations_as_q8_0_does():
-    activations, q8_0 = gaussian(4, 256), schemes.named("Q8_0")
-    expected = q8_0.unpack(q8_0.quantize(activations)).dequantize()
-    np.testing.assert_allclose(backends.load("cpu").rounded(torch.from_numpy(activations)), expected, rtol=1e-3)
+    activations = gaussian(4, 256)
+    layer = layer_of(schemes.named("Q8_0"), activations)
+    np.testing.assert_allclose(backend_for("cpu").rounding(layer)(activations), restored(layer), rtol=1e-3)
 
 
-@pytest.mark.parametrize("name", EACH_LAYOUT)
+@pytest.mark.parametrize("name", ["int2-g64", "int3-g128-asym", "Q5_1", "Q6_K", "MXFP4", "nf4", "fp8", "w8a8"])
 def test_cpu_kernel_reads_no_more_than_the_packed_bytes(name):
     scheme = schemes.named(name)
-    packed = scheme.quantize(gaussian(64, 256))
-    assert backends.load("cpu").load(scheme.unpack(packed)).nbytes == packed.data.nbytes
+    packed = packed_by(scheme, gaussian(64, 256))
+    assert backend_for("cpu").matmul(scheme.unpack(packed)).nbytes == packed.data.nbytes
+
+
+def test_portable_path_is_called_untuned():
+    assert "untuned" in backend_for("portable").arithmetic(layer_of(schemes.named("Q4_0"), gaussian(1, 32)))
+
+
+@pytest.mark.skipif(not jit.host().is_x86, reason="LLVM is asked for x86 code")
+@pytest.mark.parametrize(
+    ("name", "wanted"), [("Q4_0", "vpdpbusd"), ("IQ4_NL", "vpshufb"), ("tcq-2-l12", "vpgatherdd"), ("fp8", "vcvtph2ps")]
+)
+def test_avx512_path_compiles_to_its_instructions(name, wanted):
+    target = jit.Target.of("icelake-server", "+avx2,+f16c,+fma,+avx512f,+avx512bw,+avx512vl,+avx512vnni")
+    own = layout.Layout.of(layer_of(schemes.named(name), gaussian(1, 32)).weight)
+    for one_token in (False, True):
+        lines = matmul.compiled(own, target, one_token=one_token).assembly.splitlines()
+        assert any(wanted in line and "zmm" in line for line in lines)
 
 
 @needs_triton
-@pytest.mark.parametrize("capability", [80, 90, 120])
-@pytest.mark.parametrize("name", EACH_LAYOUT)
-def test_triton_compiles_with_tensor_cores_and_without_spills(compiler, name, capability):
-    assert compiler.submit(compile_triton, name, capability).result() == [(False, 0), (True, 0), (True, 0)]
+def test_tritons_encoder_loses_what_the_cpus_does(interpreter):
+    on_gpu = machine.why_no_gpu() is None
+    ratios = encoder_ratios("cuda") if on_gpu else interpreter.submit(encoder_ratios, "cpu").result()
+    assert ratios == pytest.approx(dict.fromkeys(ratios, 1), abs=0.003)
+
+
+def test_encoder_that_disagrees_with_the_cpus_is_stopped():
+    class Backwards(CpuEncoder):
+        def nearest(self, *arguments):
+            return super().nearest(*arguments)[:, ::-1]
+
+    with pytest.raises(BackendError, match="of the codes that it finds"):
+        packed_by(schemes.named("Q4_0"), gaussian(4, 64), encoder=Watched(Backwards(), CpuEncoder()))

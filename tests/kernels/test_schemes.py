@@ -1,56 +1,26 @@
-import gguf
+from statistics import NormalDist
+
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 
 from quantkernels import bitstream, schemes
 from quantkernels.errors import SchemeError
 from tests.support.files import gaussian
+from tests.support.kernels import layer_of, packed_by, restored
 
-INTEGER = [scheme for scheme in schemes.SCHEMES if scheme.name.startswith("int")]
+INTEGER = [
+    schemes.named(f"int{bits}-{group}{tail}")
+    for bits in (2, 3, 4, 5, 6, 8)
+    for group in ("g16", "g32", "g128", "row")
+    for tail in ("", "-asym")
+]
 
 
 def round_trip(scheme, weights):
-    return scheme.unpack(scheme.quantize(weights)).dequantize()
-
-
-def hard_matrix():
-    """Gaussian rows, and rows with zeros, ties, exact halves, an outlier and tiny values."""
-    weights = gaussian(300, 1024)
-    weights[0], weights[1], weights[2] = 0, 1, np.resize([-3, 3], 1024)
-    weights[3] = np.resize([127, *np.arange(31) - 15.5], 1024)
-    weights[4] = np.resize([-8, *(np.arange(31) / 2 - 7.5)], 1024)
-    weights[5, ::40] *= 1000
-    weights[6] *= 1e-7
-    return weights
-
-
-@pytest.mark.parametrize("name", ["Q4_0", "Q8_0"])
-def test_ggml_schemes_pack_and_unpack_as_the_gguf_package(name):
-    scheme, kind, weights = schemes.named(name), gguf.GGMLQuantizationType[name], hard_matrix()
-    expected = gguf.quantize(weights, kind)
-    np.testing.assert_array_equal(scheme.quantize(weights).data, expected)
-    np.testing.assert_array_equal(round_trip(scheme, weights), gguf.dequantize(expected, kind))
-
-
-@pytest.mark.parametrize("name", ["Q4_0", "Q8_0"])
-def test_ggml_schemes_pack_as_libggml(libggml, name):
-    weights = hard_matrix()
-    ours = schemes.named(name).quantize(weights).data
-    theirs = np.empty_like(ours)
-    libggml.ggml_quantize_chunk(
-        gguf.GGMLQuantizationType[name], weights.ctypes.data, theirs.ctypes.data, 0, *weights.shape, None
-    )
-    np.testing.assert_array_equal(ours, theirs)
-
-
-@pytest.mark.parametrize("name", ["Q4_0", "Q8_0"])
-@given(weights=arrays(np.float32, (2, 64), elements=st.floats(-1e4, 1e4, width=16)))
-def test_ggml_schemes_pack_any_values_as_the_gguf_package(name, weights):
-    expected = gguf.quantize(weights, gguf.GGMLQuantizationType[name])
-    np.testing.assert_array_equal(schemes.named(name).quantize(weights).data, expected)
+    return restored(layer_of(scheme, weights))
 
 
 @given(bits=st.integers(1, 8), columns=st.integers(1, 70), seed=st.integers(0, 99))
@@ -65,14 +35,14 @@ def test_bitstream_is_little_endian_and_reads_back(bits, columns, seed):
 @given(scheme=st.sampled_from(INTEGER), rows=st.integers(1, 9), columns=st.integers(1, 300))
 def test_integer_schemes_are_within_half_a_step_on_any_shape(scheme, rows, columns):
     weights = gaussian(rows, columns) + 0.5
-    restored = round_trip(scheme, weights)
+    found = round_trip(scheme, weights)
     group = columns if "row" in scheme.name else int(scheme.name.split("-")[1][1:])
     for start in range(0, columns, group):
         own = weights[:, start : start + group]
         largest = np.abs(own).max(axis=1)
         span = np.ptp(own, axis=1) if "asym" in scheme.name else 2 * largest
         half_step = span / (2**scheme.bits - 1) / 2 + 2e-3 * largest  # and float16's rounding
-        assert (np.abs(own - restored[:, start : start + group]).max(axis=1) <= half_step).all()
+        assert (np.abs(own - found[:, start : start + group]).max(axis=1) <= half_step).all()
 
 
 @pytest.mark.parametrize(
@@ -84,23 +54,83 @@ def test_integer_schemes_are_within_half_a_step_on_any_shape(scheme, rows, colum
         ("INT3-G64-ASYM", 1024, 3.5),
         ("int2-g32", 1024, 2.5),
         ("int8-row", 1024, 8 + 16 / 1024),
+        ("Q4_K", 512, 4.5),
+        ("nf4", 128, 4.5),
+        ("nvfp4", 48, 4.5 + 32 / (16 * 48)),
+        ("fp8", 100, 8.32),
+        ("w4a4", 64, 4.25),
+        ("int4-g128-gptq", 128, 4.125),
+        ("duquant-w4a4", 512, 4 + 32 / 512 + 32 / 16),
+        ("tcq-2.75-l12", 64, 2.75 + 32 / 64 + 1 / 16),
         ("int4-g128", 576, 4 + 5 * 16 / 576),
     ],
 )
 def test_bpw_is_counted_from_the_packed_bytes(name, columns, bpw):
-    assert schemes.named(name).quantize(gaussian(2, columns)).bpw == pytest.approx(bpw)
+    assert packed_by(schemes.named(name), gaussian(16, columns)).bpw == pytest.approx(bpw)
 
 
-def test_zeros_stay_zeros_in_every_scheme():
-    assert len(schemes.SCHEMES) == 27
-    for scheme in schemes.SCHEMES:
-        assert not round_trip(scheme, np.zeros((2, 64), np.float32)).any()
+@pytest.mark.parametrize("size", [0, 1e-30])
+def test_zeros_and_specks_do_not_grow_in_any_scheme(size):
+    weights, silence = size * gaussian(3, 256), np.zeros((4, 256), np.float32)
+    for name in schemes.LISTED:
+        if not name.startswith("tcq") or name == "tcq-2.25":
+            found = restored(layer_of(schemes.named(name), weights, activations=silence))
+            assert np.abs(found).max() <= 2 * np.abs(weights).max(), name
 
 
-def test_refusals_say_what_to_do():
-    with pytest.raises(SchemeError, match=r"rows of 100 do not divide.*int4-g32 is the nearest"):
-        schemes.named("Q4_0").quantize(gaussian(2, 100))
-    with pytest.raises(SchemeError, match="too large"):
-        schemes.named("int4-g32").quantize(gaussian(2, 32) * 1e9)
-    with pytest.raises(SchemeError, match="The nearest is int4-g128"):
-        schemes.named("int4_g128")
+def test_every_listed_name_is_its_schemes_own_and_has_a_fallback_for_any_width():
+    for name in schemes.LISTED:
+        scheme = schemes.named(name.swapcase())
+        assert scheme.name == name
+        assert schemes.nearest_that_fits(scheme, 101).fits(101)
+
+
+@pytest.mark.parametrize(
+    ("name", "columns", "nearest"),
+    [
+        ("Q4_0", 100, "int4-g32"),
+        ("Q4_K", 576, "IQ4_NL"),
+        ("Q5_K-imatrix", 576, "Q5_0-imatrix"),
+        ("Q4_K", 100, "int4-g32"),
+        ("nf4", 96, "IQ4_NL"),
+        ("duquant-w4a4-b128", 576, "duquant-w4a4"),
+        ("duquant-w4a8", 100, "w4a8"),
+        ("tcq-3.25", 100, "int3-g128-asym"),
+    ],
+)
+def test_shape_that_does_not_fit_gets_the_reason_and_the_nearest(name, columns, nearest):
+    with pytest.raises(SchemeError, match=rf"rows of {columns} do not divide by that. {nearest} is the nearest"):
+        schemes.check_fit(schemes.named(name), columns)
+
+
+def test_other_refusals_say_what_to_do():
+    for name in ("int4-g32", "Q4_K", "Q3_K", "IQ4_NL", "Q5_0-imatrix"):
+        with pytest.raises(SchemeError, match="too large"):
+            packed_by(schemes.named(name), gaussian(2, 256) * 1e12)
+    for name, nearest in [("int4_g128", "int4-g128"), ("tcq-3.3", "tcq-3"), ("tcq-5-l12", "tcq-")]:
+        with pytest.raises(SchemeError, match=f"The nearest is {nearest}"):
+            schemes.named(name)
+
+
+def test_fp8_is_ml_dtypes_rounding():
+    weights = gaussian(8, 200) * np.geomspace(1e-5, 1, 200, dtype=np.float32)
+    scales = np.abs(weights).max(axis=1, keepdims=True) / 448
+    expected = (weights / scales).astype(ml_dtypes.float8_e4m3fn).astype(np.float32) * scales
+    np.testing.assert_allclose(round_trip(schemes.named("fp8"), weights), expected, rtol=1e-6)
+
+
+def test_nvfp4_is_ml_dtypes_rounding_at_two_levels():
+    weights = gaussian(8, 128)
+    blocks, unit = weights.reshape(-1, 16), np.abs(weights).max() / (6 * 448)
+    scales = (np.abs(blocks).max(axis=1, keepdims=True) / 6 / unit).astype(ml_dtypes.float8_e4m3fn).astype(
+        np.float32
+    ) * unit
+    expected = (blocks / scales).astype(ml_dtypes.float4_e2m1fn).astype(np.float32) * scales
+    np.testing.assert_allclose(round_trip(schemes.named("nvfp4"), weights).reshape(-1, 16), expected, rtol=1e-6)
+
+
+def test_nf4s_levels_are_the_gaussian_quantiles_of_the_qlora_paper():
+    quantile, edge = np.vectorize(NormalDist().inv_cdf), 0.9677083
+    levels = np.sort([*-quantile(np.linspace(edge, 0.5, 8)[:-1]), *quantile(np.linspace(edge, 0.5, 9))])
+    weights = np.resize(levels / levels.max(), (1, 64)).astype(np.float32)
+    np.testing.assert_allclose(round_trip(schemes.named("nf4"), weights), weights, atol=1e-6)

@@ -41,5 +41,5 @@ def point_at(page, role, layer, plot="#map"):
 
 def run_lab(page):
     page.get_by_role("button", name="Run", exact=True).click()
-    expect(page.locator("#speed .bars .point")).to_have_count(9)
+    expect(page.locator("#speed .scatterlayer .point")).to_have_count(12)
     expect(page.get_by_role("button", name="Run", exact=True)).to_be_visible()

@@ -54,7 +54,7 @@ def test_a_layer_of_a_log_runs_in_the_lab(page, app):
     page.get_by_role("button", name="Quantize this tensor").click()
     expect(page.locator("#advice")).to_contain_text("the latency is real")
     run_lab(page)
-    expect(page.locator(".results .badge")).to_have_text("stand-in weights")
+    expect(page.locator(".results .weights")).to_have_text("stand-in weights")
 
 
 def test_quarter_bits_are_written_on_the_map(page, app):

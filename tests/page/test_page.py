@@ -52,7 +52,7 @@ def test_attach_the_float_original(page, app, tiny, tiny_gguf):
     expect(page).to_have_url(re.compile("original="))
     page.reload()
     run_lab(page)
-    expect(page.locator(".results .badge")).to_have_text("real weights")
+    expect(page.locator(".results .weights")).to_have_text("real weights")
     expect(page.locator(".results")).to_contain_text(re.compile(r"The stored Q5_0 tensor is 4\.\d\d% away"))
 
 
@@ -65,7 +65,7 @@ def test_lab_can_be_stopped_and_run_again(page, app):
     page.wait_for_timeout(5000)  # the step that was running ends, and must not bring its status back
     assert page.locator("#status").inner_text() == "Stopped."
     run_lab(page)
-    expect(page.locator(".results .badge")).to_have_text("stand-in weights")
+    expect(page.locator(".results .weights")).to_have_text("stand-in weights")
 
 
 def test_synthetic_example_is_labelled_and_can_be_recoloured(page, app):

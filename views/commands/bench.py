@@ -7,10 +7,13 @@ from typing import Annotated
 
 import typer
 
-from inspector import InputError, engine, export, lab
-from inspector import bench as standard
-from inspector.matrix import MOST_WEIGHTS
-from views import phrases
+from inspector import InputError, engine, export
+from inspector.export.lab import result_json
+from inspector.lab import bench as standard
+from inspector.lab import choices
+from inspector.lab.api import BATCHES
+from inspector.lab.matrix import MOST_WEIGHTS
+from views import lab_phrases, phrases
 from views.commands import terminal
 from views.commands.terminal import AsJson, Backend, Batches, say, table
 
@@ -28,19 +31,19 @@ def bench(
 ) -> None:
     """Time the kernels against the fastest float matmul, on standard shapes with random weights."""
     sizes = [_parse_shape(shape) for shape in shapes] if shapes else standard.SHAPES
-    schemes = engine.check_schemes(schemes or standard.SCHEMES)
-    batches = engine.check_batches(batches or lab.BATCHES)
+    chosen = choices.named(schemes or standard.SCHEMES)
+    batches = engine.check_batches(batches or BATCHES)
     hardware = engine.hardware(backend)
     runs, notes = [], list(hardware.notes)
     with terminal.working("Timing") as update:
-        for shape, outcome in standard.run(sizes, schemes, batches, hardware):
+        for shape, outcome in standard.run(sizes, chosen, batches, hardware):
             if isinstance(outcome, InputError):
                 notes.append(f"Not run at {phrases.shape(shape)}: {outcome}")
             elif not outcome.latency:
-                raise InputError(" ".join(["Nothing can be timed.", *phrases.method_notes([outcome])]))
+                notes.append(" ".join([f"{outcome.scheme} cannot be timed.", *lab_phrases.method_notes([outcome])]))
             else:
                 runs.append((shape, outcome))
-            update(f"Timed {len(runs)} of {len(sizes) * len(schemes)}")
+            update(f"Timed {len(runs)} of {len(sizes) * len(chosen)}")
     if not runs:
         raise InputError(notes[-1])
 
@@ -51,15 +54,15 @@ def bench(
         "torch": hardware.torch_version,
     }
     if as_json:
-        results = [{"shape": list(shape), **export.result_json(result)} for shape, result in runs]
+        results = [{"shape": list(shape), **result_json(result)} for shape, result in runs]
         document = {"schema": export.SCHEMA, **machine, "weights": "stand-in", "notes": notes}
         sys.stdout.write(export.dumps(document | {"results": results}))
         return
     say((machine["device"], "bold"), "  {platform}, Python {python}, torch {torch}; random weights".format(**machine))
     print()
-    rows = ([phrases.shape(shape), *row] for shape, result in runs for row in terminal.latency_cells(result))
-    table(("Shape", *terminal.LATENCY_HEADINGS), rows, f">{terminal.LATENCY_ALIGNMENT}")
-    for note in (*notes, *phrases.method_notes([result for _, result in runs])):
+    rows = ([phrases.shape(shape), *row] for shape, result in runs for row in lab_phrases.latency_cells(result))
+    table(("Shape", *lab_phrases.LATENCY_HEADINGS), rows, f">{lab_phrases.LATENCY_ALIGNMENT}")
+    for note in dict.fromkeys([*notes, *lab_phrases.method_notes([result for _, result in runs])]):
         say((note, "dim"))
 
 

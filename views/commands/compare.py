@@ -6,22 +6,21 @@ from typing import Annotated
 
 import typer
 
-from inspector import Catalogue, Comparison, InputError, export
+from inspector import Comparison, export
 from inspector.comparing import values
 from inspector.comparing.verdict import verdict
 from inspector.export.comparison import comparison_json
-from inspector.opening import Request
 from parsers.wording import byte_size
 from views import contrast, phrases
 from views.commands import fitting
-from views.commands.terminal import AsJson, Dtype, Source, open_source, say, say_finding, table, working
+from views.commands.terminal import AsJson, Dtype, RulesA, RulesB, Source, open_side, say, say_finding, table, working
 
 
 def compare(
     a: Source,
     b: Annotated[str, typer.Argument(help="The source to compare it with. It may be the same, under other rules.")],
-    rules_a: Annotated[str | None, typer.Option("--apply-a", help="Rules for A, as for show --apply.")] = None,
-    rules_b: Annotated[str | None, typer.Option("--apply-b", help="Rules for B.")] = None,
+    rules_a: RulesA = None,
+    rules_b: RulesB = None,
     weights: Annotated[bool, typer.Option("--weights", help="Also read the weights, for each pair's error.")] = False,
     context: fitting.Context = None,
     cache_type: fitting.CacheType = None,
@@ -30,7 +29,7 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Compare two models, descriptions or recipes, tensor by tensor."""
-    sides = _side("A", a, dtype, rules_a), _side("B", b, dtype, rules_b)
+    sides = open_side("A", a, dtype, rules_a), open_side("B", b, dtype, rules_b)
     fits = fitting.fits(sides, context, cache_type, room)
     comparison = Comparison.of(*sides)
     if weights:
@@ -43,14 +42,6 @@ def compare(
     else:
         _describe(comparison)
         fitting.describe(fits, sides)
-
-
-def _side(letter: str, source: str, dtype: str | None, rules: str | None) -> Catalogue:
-    catalogue = open_source(source, dtype)
-    try:
-        return catalogue if rules is None else Request(source, rules=rules).applied_to(catalogue)
-    except InputError as error:
-        raise InputError(f"Rules for {letter}: {error}") from None
 
 
 def _describe(comparison: Comparison) -> None:

@@ -5,10 +5,16 @@ from typing import Annotated
 
 import typer
 
-from inspector import engine, export, lab
-from views import phrases
+from inspector import export
+from inspector.export.lab import report_csv
+from inspector.lab import api, choices
+from inspector.lab.feed import Feed
+from parsers import samples
+from parsers.access.policy import OWNER
+from parsers.wording import listed
+from views import lab_phrases, phrases
 from views.commands import terminal
-from views.commands.terminal import AsJson, Backend, Batches, Dtype, Imatrix, Source, open_source, say, table
+from views.commands.terminal import AsCsv, AsJson, Backend, Batches, Dtype, Imatrix, Source, open_source, say, table
 
 
 def quantize(
@@ -16,7 +22,7 @@ def quantize(
     tensor: Annotated[str, typer.Argument(help="The matrix, by the name that `show` lists.")],
     schemes: Annotated[
         list[str],
-        typer.Option("--scheme", help="Q4_0, Q8_0, int8-row, or int{2,3,4,8}-g{32,64,128}[-asym]; repeat for several."),
+        typer.Option("--scheme", help=f"Repeat for several: {choices.OUTLINE}; or configured, for the tensor's own."),
     ],
     batches: Batches = None,
     backend: Backend = None,
@@ -25,60 +31,66 @@ def quantize(
         str | None, typer.Option(help="The float model behind a quantized SOURCE, to take the weights from.")
     ] = None,
     imatrix: Imatrix = None,
+    activations: Annotated[
+        str | None,
+        typer.Option(help="gaussian (the default), outliers, a .npy file, or text: real ones, from our own text."),
+    ] = None,
+    text: Annotated[
+        str | None, typer.Option(help="A text file to run through the model, for real activations.")
+    ] = None,
     dtype: Dtype = None,
     as_json: AsJson = False,
+    as_csv: AsCsv = False,
 ) -> None:
     """Quantize one matrix, and measure its error and latency."""
-    schemes = engine.check_schemes(schemes)
+    terminal.check_one_format(as_json, as_csv)
+    feed = Feed.of(activations, None if text is None else samples.read_text(text, OWNER))
     catalogue = open_source(source, dtype)
-    float_model = open_source(original) if original else None
-    reports = lab.stream(
+    reports = api.stream(
         catalogue,
         tensor,
         schemes,
-        batches=batches or lab.BATCHES,
+        feed,
+        batches or api.BATCHES,
         backend=backend,
         expert=expert,
-        original=float_model,
+        original=open_source(original) if original else None,
         imatrix=open_source(imatrix) if imatrix else None,
     )
     with terminal.working("Reading the weights") as update:
-        for done, report in enumerate(reports):  # noqa: B007 - the last report is the result
-            update(f"Running {schemes[done]}" if done < len(schemes) else "Done")
-    if as_json:
-        sys.stdout.write(export.dumps(export.to_json(report)))
+        for report in reports:
+            update(f"Running {report.waiting[0]}" if report.waiting else "Done")
+    report = api.finished(report)
+    if as_json or as_csv:
+        sys.stdout.write(report_csv(report) if as_csv else export.dumps(export.to_json(report)))
+        for _, reason in report.refused * as_csv:
+            print(f"Not run: {reason}", file=sys.stderr)
         return
     _describe(report)
     if report.weights == "dequantized":
         say(f"To start from the float weights, add --original {catalogue.original or 'SOURCE'}.")
         if catalogue.original:
-            say((phrases.PARENT_CAVEAT, "dim"))
+            say((lab_phrases.PARENT_CAVEAT, "dim"))
 
 
-def _weighted(error: float | None) -> str:
-    return "" if error is None else f" ({phrases.error(error)} weighted)"
+def _error_cells(result: api.SchemeResult) -> list[str]:
+    weighted = f" ({lab_phrases.error(result, result.weighted_error)} weighted)" * (result.weighted_error is not None)
+    errors = lab_phrases.error(result, result.weight_error) + weighted, lab_phrases.error(result, result.output_error)
+    return [result.scheme, phrases.bpw(result.bpw), *errors, result.backend, lab_phrases.remark(result)]
 
 
-def _describe(report: lab.LabReport) -> None:
-    say((report.tensor, "bold"), f"  {phrases.shape(report.matrix_shape)}, {phrases.WEIGHTS_KINDS[report.weights]}")
+def _describe(report: api.LabReport) -> None:
+    kinds = f"{lab_phrases.WEIGHTS_KINDS[report.weights]}, {lab_phrases.ACTIVATION_KINDS[report.activations]}"
+    say((report.tensor, "bold"), f"  {phrases.shape(report.matrix_shape)}, {kinds}")
     print()
-    errors = (
-        [
-            result.scheme,
-            phrases.bpw(result.bpw),
-            phrases.error(result.weight_error) + _weighted(result.weighted_error),
-            phrases.error(result.output_error),
-            result.backend,
-        ]
-        for result in report.results
-    )
-    table(("Scheme", "BPW", "Weight error", "Output error", "Backend"), errors, "<>>><")
+    table(("Scheme", "BPW", "Weight error", "Output error", "Backend", ""), map(_error_cells, report.results), "<>>><<")
     if timed := [result for result in report.results if result.latency]:
-        rows = (row for result in timed for row in terminal.latency_cells(result))
-        table(terminal.LATENCY_HEADINGS, rows, terminal.LATENCY_ALIGNMENT)
-        for result in timed:
-            say(phrases.verdict(result))
+        rows = (row for result in timed for row in lab_phrases.latency_cells(result))
+        table(lab_phrases.LATENCY_HEADINGS, rows, lab_phrases.LATENCY_ALIGNMENT)
+        say(lab_phrases.verdict(timed[0]))
+    if best := lab_phrases.best_for_size(report.results):
+        say(f"The least output error for the size: {listed(best, len(best))}.")
     for _, reason in report.refused:
         say(("Not run: ", "bold yellow"), reason)
-    for note in phrases.lab_notes(report):
+    for note in lab_phrases.notes(report):
         say((note, "dim"))

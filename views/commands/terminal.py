@@ -11,11 +11,9 @@ from rich.console import Console
 from rich.text import Text
 
 from inspector import Catalogue, InputError
-from inspector.lab import SchemeResult
 from inspector.opening import Request
 from parsers.catalogue import Finding
 from parsers.wording import printable, shortened
-from views import phrases
 
 Source = Annotated[
     str, typer.Argument(help="A file, a folder, hf:org/repo[@revision][/path], a URL, or - for standard input.")
@@ -25,6 +23,9 @@ Dtype = Annotated[
 ]
 Imatrix = Annotated[str | None, typer.Option(help="An importance matrix from llama-imatrix, GGUF or legacy.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+AsCsv = Annotated[bool, typer.Option("--csv", help="Print CSV.")]
+RulesA = Annotated[str | None, typer.Option("--apply-a", help="Rules for A, as for show --apply.")]
+RulesB = Annotated[str | None, typer.Option("--apply-b", help="Rules for B.")]
 Batches = Annotated[
     list[int] | None, typer.Option("--batch", help="Tokens per call; repeat for several. Default: 1, 16 and 256.")
 ]
@@ -63,15 +64,6 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]], alignment: str
     print()
 
 
-def latency_cells(result: SchemeResult) -> Iterator[list[str]]:
-    for entry in result.latency:
-        ours, theirs = phrases.milliseconds(entry.ms), phrases.milliseconds(entry.baseline_ms)
-        yield [result.scheme, str(entry.batch), ours, theirs, entry.baseline, phrases.speed(entry)]
-
-
-LATENCY_HEADINGS, LATENCY_ALIGNMENT = ("Scheme", "Batch", "Latency", "Float", "Fastest float", "Verdict"), "<>>><<"
-
-
 @contextmanager
 def working(message: str) -> Iterator[Callable[[str], None]]:
     """A status line on standard error, if that is a terminal. It is redrawn rarely, to leave timings alone."""
@@ -86,3 +78,11 @@ def open_source(source: str, dtype: str | None = None, rules: str | None = None)
     request = Request(source, dtype=dtype, rules=rules)
     with working(f"Reading {request.title}") as update:
         return request.open(lambda done, total: update(f"Reading header {done} of {total}"))
+
+
+def open_side(letter: str, source: str, dtype: str | None, rules: str | None) -> Catalogue:
+    catalogue = open_source(source, dtype)
+    try:
+        return catalogue if rules is None else Request(source, rules=rules).applied_to(catalogue)
+    except InputError as error:
+        raise InputError(f"Rules for {letter}: {error}") from None

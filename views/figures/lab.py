@@ -1,15 +1,16 @@
-"""What the Lab measured: outputs, where the error falls, and speed."""
+"""What the Lab measured of one scheme: its outputs, where its error falls, and what it does to activations."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import plotly.graph_objects as go
 
-from inspector.lab import SchemeResult
-from views import palette, phrases
+from inspector.lab.api import ChannelPeaks, SchemeResult
+from views import palette
 from views.figures.style import axis, figure
 
 _PLOTTED_OUTPUTS = 64
+_PLOTTED_CHANNELS = 512
 
 
 def scheme_colours(results: Sequence[SchemeResult]) -> dict[str, str]:
@@ -59,46 +60,27 @@ def error_map(result: SchemeResult) -> go.Figure:
         colorbar={"thickness": 10, "outlinewidth": 0, "ticksuffix": "%"},
         hovertemplate="Around row %{y:.0f}, column %{x:.0f}<br>%{z:.2f}% of the matrix's RMS<extra></extra>",
     )
-    rows = axis("Output row", autorange="reversed", showgrid=False)
+    rows = axis(
+        "Output row" if result.sampled_rows is None else "Row of the sample", autorange="reversed", showgrid=False
+    )
     return figure([heat_map], 300, xaxis=axis("Input column", showgrid=False), yaxis=rows)
 
 
-def speedups(results: Sequence[SchemeResult]) -> go.Figure:
-    """Bars grow from 1×, the fastest float matmul: up for faster, down for slower."""
-    colours = scheme_colours(results)
+def channel_peaks(peaks: ChannelPeaks) -> go.Figure:
+    """A point is the largest of a run of channels, so no outlier is lost in a wide layer."""
+    starts = np.arange(0, len(peaks.before), -(-len(peaks.before) // _PLOTTED_CHANNELS))
     traces = [
-        go.Bar(
-            x=[f"Batch {entry.batch}" for entry in result.latency],
-            y=[entry.speedup - 1 for entry in result.latency],
-            base=1,
-            name=result.scheme,
-            marker_color=colours[result.scheme],
-            text=[f"{entry.speedup:.2f}×" for entry in result.latency],
-            textposition="outside",
-            cliponaxis=False,
-            hovertext=[
-                f"<b>{result.scheme}</b> {phrases.milliseconds(entry.ms)}<br>"
-                f"{entry.baseline} {phrases.milliseconds(entry.baseline_ms)}"
-                for entry in result.latency
-            ],
-            hoverinfo="text",
+        go.Scatter(
+            x=starts.tolist(),
+            y=np.maximum.reduceat(own, starts).round(3).tolist(),
+            name=f"{name}, at most {own.max():.3g}×",
+            mode="lines",
+            line={"color": tone, "width": 1.3},
+            hovertemplate=f"%{{y:.3g}}× {name}<extra></extra>",
         )
-        for result in results
-        if result.latency
+        for name, own, tone in zip(peaks._fields, peaks, (palette.NEUTRAL, palette.ACCENT), strict=True)
     ]
-    ratios = [1.0, *(entry.speedup for result in results for entry in result.latency)]
-    level = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": 1, "y1": 1, "line": {"color": palette.NEUTRAL}}
+    heights = axis("Peak ÷ RMS of all", rangemode="tozero", ticksuffix="×")
     return figure(
-        traces,
-        240,
-        showlegend=True,
-        bargap=0.35,
-        bargroupgap=0.08,
-        shapes=[level],
-        xaxis=axis(showgrid=False),
-        yaxis=axis(
-            "Speed ÷ fastest float",
-            ticksuffix="×",
-            range=[min(0, min(ratios) - 0.15 * max(ratios)), max(ratios) * 1.15],
-        ),
+        traces, 240, showlegend=True, hovermode="x", xaxis=axis("Input channel", showgrid=False), yaxis=heights
     )

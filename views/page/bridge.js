@@ -3,12 +3,20 @@
 const EVENTS = [
   'tensor', 'example', 'choice', 'pick', 'dismiss', 'lab', 'sort', 'turn', 'export', 'scheme', 'dtype',
   'rules', 'side', 'swap', 'close', 'pair', 'changes', 'measure', 'halt', 'blocks', 'tile', 'study', 'poll', 'save',
+  'sweep', 'batch', 'results', 'time', 'desist',
 ];
 
 // With a <base>, Plotly writes the whole address into its clip paths, and the plots go blank when that changes.
 document.querySelector('base[href="./"]')?.remove();
 
-// Any element with data-event reports its data-value to Python.
+// A form with data-submit reports its fields to Python.
+document.addEventListener('submit', (submit) => {
+  if (!EVENTS.includes(submit.target.dataset.submit)) return;
+  submit.preventDefault();
+  trigger(submit.target.dataset.submit, { value: Object.fromEntries(new FormData(submit.target)) });
+});
+
+// Any element with data-event reports its data-value.
 document.addEventListener('click', (click) => {
   const { event, value } = click.target.closest?.('[data-event]')?.dataset ?? {};
   if (EVENTS.includes(event)) trigger(event, { value: /^\d+$/.test(value) ? Number(value) : value ?? null });

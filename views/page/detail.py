@@ -1,7 +1,8 @@
 """The card that describes the selected tensor."""
 
-from inspector import matrix, summary
+from inspector import summary
 from inspector.blocks import scan
+from inspector.lab import matrix
 from views import markup
 from views.page.site import View
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from inspector import InputError, LabReport, Tensor
+from inspector import InputError, Tensor
 from inspector.collection import Member
 from inspector.comparing.distance import Distance
 from inspector.importance import Importance
@@ -14,6 +14,7 @@ from inspector.table import Query
 from parsers.access import pasted
 from parsers.access.locate import tidy
 from parsers.access.policy import Policy
+from views.page.lab.workbench import Workbench
 from views.page.shelf import Model, Shelf
 from views.page.study import Study
 from views.pairing import Pairing
@@ -74,9 +75,7 @@ class Visit:
     query: Query = field(default_factory=Query)
     page: int = 0
     original: Request | None = None
-    run: object = None  # stands for the Lab run that may still report
-    report: LabReport | None = None
-    scheme: str | None = None  # whose outputs and errors are drawn
+    lab: Workbench = field(default_factory=Workbench)
     pair: int | None = None  # which of the selected tensor's pairs
     changes_page: int = 0
     measuring: object = None  # stands for the comparison by value that may still report
@@ -100,12 +99,12 @@ class Visit:
     def forget_model(self) -> None:
         """The search and the float original stay, since other rules and the other side are of the same model."""
         self.query, self.page = Query(search=self.query.search), 0
-        self.tensor = self.run = self.report = None
+        self.tensor = self.lab.run = self.lab.report = None
         self.study.forget_model()
 
     def forget_comparison(self) -> None:
         self.distances, self.changes_page = {}, 0
-        self.pair = self.measuring = None
+        self.pair = self.measuring = self.lab.timing = self.lab.timed = None
 
 
 class View(NamedTuple):

@@ -11,7 +11,7 @@ from views import headline, markup
 from views.page.blocks import commands
 from views.page.blocks.tab import BlocksTab
 from views.page.compare import CompareTab
-from views.page.lab import LabTab
+from views.page.lab.tab import LabTab
 from views.page.metadata import MetadataTab
 from views.page.overview import OverviewTab
 from views.page.shelf import item_at
@@ -72,7 +72,7 @@ class Workspace:
 
     def compared(self, view: View) -> Updates:
         """For a change that leaves the model in the other tabs as it is."""
-        return self._frame(view) | self._compare.opened(view)
+        return self._frame(view) | self._compare.opened(view) | self.lab.whole.opened(view)
 
     def _frame(self, view: View) -> Updates:
         visit, catalogue = view.visit, view.model.catalogue

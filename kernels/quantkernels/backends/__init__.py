@@ -24,11 +24,11 @@ def in_order(wanted: str | None) -> tuple[str, ...]:
 def load(name: str) -> Backend:
     """Imports a backend only when it is used, since either compiler may be missing or broken."""
     if name == "triton":
-        from quantkernels.backends.triton import TritonBackend
+        from quantkernels.backends.gpu.backend import TritonBackend
 
         return TritonBackend()
     if name == "cpu":
-        from quantkernels.backends.cpu import CpuBackend
+        from quantkernels.backends.cpu.backend import CpuBackend
 
         return CpuBackend()
     from quantkernels.backends.reference import ReferenceBackend

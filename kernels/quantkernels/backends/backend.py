@@ -5,10 +5,18 @@ from typing import Protocol
 import torch
 
 from quantkernels.codes import GroupedCodes
+from quantkernels.encoding import Encoder
+from quantkernels.errors import BackendError
+from quantkernels.layer import Layer
+from quantkernels.rounding import Rounding, Rounds
+from quantkernels.transforms import Rotations
+from quantkernels.trellis import TrellisCodes
+
+Codes = GroupedCodes | TrellisCodes
 
 
 class Kernel(Protocol):
-    """One weight matrix, laid out on a device, and the code that multiplies by it."""
+    """Data laid out on a device, and the code that applies it to activations."""
 
     @property
     def dtype(self) -> torch.dtype:
@@ -16,10 +24,10 @@ class Kernel(Protocol):
 
     @property
     def nbytes(self) -> int:
-        """The bytes of weights that one call reads."""
+        """The bytes of its own that one call reads."""
 
     def copy(self) -> "Kernel":
-        """The same weights at other addresses, so that a timing can keep them out of the cache."""
+        """The same data at other addresses, so that a timing can keep it out of the cache."""
 
     def __call__(self, activations: torch.Tensor) -> torch.Tensor:
         """[tokens, in] to [tokens, out]."""
@@ -28,11 +36,25 @@ class Kernel(Protocol):
 class Backend(Protocol):
     name: str
     device: torch.device
+    encoder: Encoder
     timed: bool  # whether its time is the latency of a quantized kernel
     tolerance: float  # the relative error against the reference that its arithmetic explains
-    arithmetic: str
 
-    def load(self, weight: GroupedCodes) -> Kernel: ...
+    def matmul(self, layer: Layer) -> Kernel:
+        """Takes activations that are already in the layer's basis."""
 
-    def rounded(self, activations: torch.Tensor) -> torch.Tensor:
-        """Float32 activations as its kernels round them, worked out independently with torch."""
+    def transform(self, layer: Layer) -> Kernel | None:
+        """Brings them there."""
+
+    def rounding(self, layer: Layer) -> Rounds | None:
+        """What its matmul does to the activations that it is given, worked out independently."""
+
+    def arithmetic(self, layer: Layer) -> str: ...
+
+
+def runnable(layer: Layer) -> tuple[Codes, Rotations | None, Rounding | None]:
+    """A layer's parts, if they are all of the kinds that kernels exist for."""
+    weight, basis, rounding = layer
+    if isinstance(weight, Codes) and isinstance(basis, Rotations | None) and isinstance(rounding, Rounding | None):
+        return weight, basis, rounding
+    raise BackendError("No integer kernel can run this scheme.")

@@ -1,20 +1,47 @@
 """Expands the matrix and calls torch. The other backends are checked against it, and it is never timed."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
 import torch
 
-from quantkernels.baseline import FloatKernel
-from quantkernels.codes import GroupedCodes
+from quantkernels.backends.cpu.encoder import CpuEncoder
+from quantkernels.encoding import Encoder
+from quantkernels.layer import Layer
+from quantkernels.rounding import Rounds
+
+
+@dataclass(frozen=True)
+class _Plain:
+    function: Callable[[np.ndarray], np.ndarray]
+    nbytes: int = 0
+    dtype = torch.float32
+
+    def copy(self) -> "_Plain":
+        return self
+
+    def __call__(self, activations: torch.Tensor) -> torch.Tensor:
+        return torch.from_numpy(self.function(activations.numpy()))
 
 
 class ReferenceBackend:
     name = "reference"
     device = torch.device("cpu")
+    encoder: Encoder = CpuEncoder()
     timed = False
     tolerance = 1e-5
-    arithmetic = "weights expanded to float32 and multiplied by torch; not a quantized kernel, so it has no latency"
 
-    def load(self, weight: GroupedCodes) -> FloatKernel:
-        return FloatKernel(torch.from_numpy(weight.dequantize()))
+    def matmul(self, layer: Layer) -> _Plain:
+        weights, rounded = torch.from_numpy(layer.weight.dequantize()), layer.rounding or np.asarray
+        return _Plain(lambda activations: (torch.from_numpy(rounded(activations)) @ weights.T).numpy(), weights.nbytes)
 
-    def rounded(self, activations: torch.Tensor) -> torch.Tensor:
-        return activations
+    def transform(self, layer: Layer) -> _Plain | None:
+        return _Plain(layer.basis.of_inputs) if layer.basis else None
+
+    def rounding(self, layer: Layer) -> Rounds | None:
+        return layer.rounding
+
+    def arithmetic(self, layer: Layer) -> str:
+        inputs = f" × {layer.rounding.words}" if layer.rounding else ""
+        return f"weights expanded to float32{inputs}, by torch; not a quantized kernel, so it has no latency"

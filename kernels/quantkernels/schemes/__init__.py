@@ -1,23 +1,45 @@
-"""The schemes that a matrix can be quantized to. To add one, write its module and list it here."""
+"""The schemes that a matrix can be quantized to.
+
+A family is a module whose `parse` makes a scheme from a name in lower case, and whose `LISTED` names are the usual
+ones. To add a family, write its module and list it here.
+"""
 
 from difflib import get_close_matches
 
 from quantkernels.errors import SchemeError
-from quantkernels.schemes import ggml, integer
+from quantkernels.schemes import duquant, duquant_log, floats, ggml, integer, tcq
 from quantkernels.schemes.scheme import Scheme
 
-SCHEMES: tuple[Scheme, ...] = (*ggml.SCHEMES, *integer.SCHEMES)
+_FAMILIES = (ggml, floats, integer, duquant, duquant_log, tcq)
 
-_BY_NAME = {scheme.name.lower(): scheme for scheme in SCHEMES}
+LISTED: tuple[str, ...] = tuple(name for family in _FAMILIES for name in family.LISTED)
+OUTLINE = (
+    "ggml's Q4_0 to Q8_0, Q2_K to Q6_K, IQ4_NL, IQ4_XS and MXFP4; nf4, fp4, nvfp4 and fp8; "
+    "int{2,3,4,5,6,8}-{g16…g256,row}[-asym][-gptq]; w8a8, w4a8 and w4a4; duquant-w4a4 and -w4a8; tcq-1.5 to tcq-5"
+)
+
+
+def find(name: str) -> Scheme | None:
+    """Names ignore case."""
+    return next(filter(None, (family.parse(name.strip().lower()) for family in _FAMILIES)), None)
 
 
 def named(name: str) -> Scheme:
-    """Names ignore case."""
-    if scheme := _BY_NAME.get(name.strip().lower()):
+    if scheme := find(name):
         return scheme
-    near = get_close_matches(name.lower(), _BY_NAME, n=1)
-    hint = f" The nearest is {_BY_NAME[near[0]].name}." if near else ""
-    raise SchemeError(
-        f"There is no scheme {name}.{hint} The schemes are Q4_0, Q8_0, int8-row, and int{{2,3,4,8}}-g{{32,64,128}} "
-        "with or without -asym."
-    )
+    spellings = {own.lower(): own for own in LISTED}
+    near = get_close_matches(name.lower()[:100], spellings, n=1)
+    hint = f" The nearest is {spellings[near[0]]}." if near else ""
+    raise SchemeError(f"There is no scheme {name}.{hint} The schemes are {OUTLINE}.")
+
+
+def nearest_that_fits(scheme: Scheme, columns: int) -> Scheme:
+    return scheme if scheme.fits(columns) else nearest_that_fits(named(scheme.instead), columns)
+
+
+def check_fit(scheme: Scheme, columns: int) -> None:
+    if not scheme.fits(columns):
+        raise SchemeError(
+            f"{scheme.name} takes whole blocks of {scheme.block}, and rows of {columns} do not divide by that. "
+            f"{nearest_that_fits(scheme, columns).name} is the nearest scheme that fits."
+        )

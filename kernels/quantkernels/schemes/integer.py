@@ -1,62 +1,107 @@
-"""Round-to-nearest integers, with a float16 scale for each group of a row.
+"""Integers with a float16 scale for each group of a row, rounded to the nearest or with error feedback.
 
 A stored row is [scales: f16][offsets: f16, if asymmetric][codes: a bitstream], so a group of g weights costs
 bits + 16/g per weight, or bits + 32/g with an offset. A row that g does not divide ends in a shorter group.
 """
 
+import re
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 from quantkernels import bitstream
-from quantkernels.codes import GroupedCodes, in_groups
-from quantkernels.schemes.scheme import PackedWeight, Scheme, halves_at, reciprocal
+from quantkernels.codes import WHOLE_ROW, Factor, Grid, GroupedCodes, in_groups
+from quantkernels.encoding import Encoder
+from quantkernels.layer import Layer
+from quantkernels.rounding import Rounding
+from quantkernels.schemes.scheme import Means, PackedWeight, Scheme, by_strips, reciprocal, viewed
+
+WIDTHS = "[234568]"
+LISTED = (
+    *(f"int{bits}-g{group}{tail}" for bits in (2, 3, 4, 8) for group in (32, 64, 128) for tail in ("", "-asym")),
+    *("int4-row", "int8-row", "int4-g128-gptq", "int4-g128-asym-gptq", "int3-g128-asym-gptq", "w8a8", "w4a8", "w4a4"),
+)
 
 
 class IntegerGroups(Scheme):
-    """Symmetric codes span ±max|w| in 2^bits − 1 steps, as GPTQ's do. Asymmetric ones span min to max."""
+    """Symmetric codes span ±max|w| in 2^bits − 1 steps, as GPTQ's do. Asymmetric ones span `share` of min to max."""
 
-    def __init__(self, bits: int, group: int | None, *, asymmetric: bool = False) -> None:
-        self.name = f"int{bits}-{f'g{group}' if group else 'row'}{'-asym' if asymmetric else ''}"
+    family = "integer groups"
+
+    def __init__(self, bits: int, group: int = WHOLE_ROW, *, asymmetric: bool = False, share: float = 1) -> None:
+        self.name = f"int{bits}-{'row' if group == WHOLE_ROW else f'g{group}'}{'-asym' * asymmetric}"
         self.bits = bits
-        self._group = group
-        self._asymmetric = asymmetric
-        self._zero = 0 if asymmetric else 2 ** (bits - 1)
+        self._grid = Grid(bits) if asymmetric else Grid.centred(bits)
+        self._group, self._asymmetric, self._share = group, asymmetric, share
 
-    def _pack_rows(self, weights: np.ndarray) -> np.ndarray:
-        rows, columns = weights.shape
-        groups = in_groups(weights, self._group or columns)
-        steps = 2**self.bits - 1
-        low, high = groups.min(axis=2), groups.max(axis=2)
+    def quantize(self, weights: np.ndarray, means: Means) -> PackedWeight:
+        return PackedWeight(by_strips(weights, means.encoder, partial(self._pack_rows, means.encoder)), weights.shape)
+
+    def unpack(self, packed: PackedWeight) -> Layer:
+        return Layer(self.codes(packed))
+
+    def codes(self, packed: PackedWeight) -> GroupedCodes:
+        columns, kinds = packed.shape[1], 1 + self._asymmetric
+        start = 2 * kinds * -(-columns // self._group)
+        fields = (Factor(own, self._group) for own in np.hsplit(viewed(packed.data[:, :start], "<f2"), kinds))
+        codes = bitstream.unpack(packed.data[:, start:], self._grid.bits, columns)
+        return GroupedCodes(codes, self._grid, (next(fields),), tuple(fields))
+
+    def _pack_rows(self, encoder: Encoder, weights: np.ndarray) -> np.ndarray:
+        (rows, columns), steps = weights.shape, self._grid.top
+        groups = in_groups(weights, min(self._group, columns))
+        low, high = self._share * groups.min(axis=2), self._share * groups.max(axis=2)
         if self._asymmetric:
             fields = [self._to_half(high / steps - low / steps), self._to_half(low)]
-            groups = groups - fields[1][..., None].astype(np.float32)
         else:
             fields = [self._to_half(np.maximum(high, -low) / (steps / 2))]
         # Rounding against the stored scale, not the ideal one, keeps float16's own error out of the weights.
-        codes = np.rint(groups * reciprocal(fields[0])[..., None]) + self._zero
-        codes = codes.clip(0, steps).astype(np.uint8).reshape(rows, -1)[:, :columns]
-        return np.concatenate([*(field.view(np.uint8) for field in fields), bitstream.pack(codes, self.bits)], axis=1)
-
-    def unpack(self, packed: PackedWeight) -> GroupedCodes:
-        group = self._group or packed.columns
-        groups = -(-packed.columns // group)
-        start = 2 * groups * (2 if self._asymmetric else 1)
-        fields = halves_at(packed.data[:, :start])
-        return GroupedCodes(
-            codes=bitstream.unpack(packed.data[:, start:], self.bits, packed.columns),
-            scales=fields[:, :groups],
-            offsets=fields[:, groups:] if self._asymmetric else None,
-            zero=self._zero,
-            bits=self.bits,
-            group=group,
-        )
+        inverses, origins = reciprocal(fields[0]).ravel(), fields[-1].ravel() * self._asymmetric
+        codes = encoder.nearest(groups.reshape(len(inverses), -1), inverses, origins, self._grid)
+        stream = bitstream.pack(codes.reshape(rows, -1)[:, :columns], self._grid.bits)
+        return np.hstack([*(field.view(np.uint8) for field in fields), stream])
 
 
-SCHEMES = (
-    *(
-        IntegerGroups(bits, group, asymmetric=asymmetric)
-        for bits in (2, 3, 4, 8)
-        for group in (32, 64, 128)
-        for asymmetric in (False, True)
-    ),
-    IntegerGroups(8, None),
-)
+class WithFeedback(IntegerGroups):
+    """The same scales and bytes, with other codes."""
+
+    is_calibrated = True
+    remark = "GPTQ-style"
+    note = (
+        "GPTQ-style rounding passes each column's error on to the others, so its weight error rises while its "
+        "output error falls. It gains only where inputs are correlated, as real activations are."
+    )
+
+    def __init__(self, bits: int, group: int, *, asymmetric: bool) -> None:
+        super().__init__(bits, group, asymmetric=asymmetric)
+        self.name += "-gptq"
+
+    def quantize(self, weights: np.ndarray, means: Means) -> PackedWeight:
+        from quantkernels.feedback import codes_with_feedback
+
+        plain = super().quantize(weights, means)
+        codes = codes_with_feedback(weights, self.codes(plain), means.activations, means.encoder.device)
+        stream = bitstream.pack(codes, self._grid.bits)
+        return replace(plain, data=np.hstack([plain.data[:, : -stream.shape[1]], stream]))
+
+
+class WithIntegerInputs(IntegerGroups):
+    """A scale for each row of weights, and one for each token."""
+
+    family = "integer activations"
+
+    def __init__(self, bits: int, activation_bits: int) -> None:
+        super().__init__(bits)
+        self.name, self._rounding = f"w{bits}a{activation_bits}", Rounding(activation_bits)
+
+    def unpack(self, packed: PackedWeight) -> Layer:
+        return Layer(self.codes(packed), rounding=self._rounding)
+
+
+def parse(name: str) -> Scheme | None:
+    if match := re.fullmatch(rf"int({WIDTHS})-(?:row|g(16|32|64|128|256))(-asym)?(-gptq)?", name):
+        kind = WithFeedback if match[4] else IntegerGroups
+        return kind(int(match[1]), int(match[2] or WHOLE_ROW), asymmetric=bool(match[3]))
+    match = re.fullmatch(rf"w({WIDTHS})a([468])", name)
+    return WithIntegerInputs(int(match[1]), int(match[2])) if match else None

@@ -1,43 +1,60 @@
 """What every scheme does: a float matrix to packed bytes, and back."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from quantkernels.codes import GroupedCodes
+from quantkernels.encoding import Encoder
 from quantkernels.errors import SchemeError
-
-_WEIGHTS_AT_ONCE = 1 << 18  # keeps the temporaries in the processor's cache
+from quantkernels.layer import Layer
 
 
 @dataclass(frozen=True)
 class PackedWeight:
     """A matrix as a scheme stores it. Its size is counted, never worked out from a formula."""
 
-    data: np.ndarray  # uint8 [rows, bytes of a row]
-    columns: int
+    data: np.ndarray  # uint8 [rows, bytes of a row]; a trellis has strips of rows instead
+    shape: tuple[int, int]
+    sides: Mapping[str, np.ndarray] = field(default_factory=dict)  # what is stored once for the whole matrix
+    encoded: np.ndarray | None = None  # the numbers of the rows that hold weights, if the others hold random codes
 
     @property
     def bpw(self) -> float:
-        return 8 * self.data.shape[1] / self.columns
+        return 8 * sum(own.nbytes for own in (self.data, *self.sides.values())) / (self.shape[0] * self.shape[1])
+
+
+class Means(NamedTuple):
+    """What a scheme may use besides the weights."""
+
+    encoder: Encoder
+    activations: np.ndarray  # [tokens, in], to calibrate on
+    importance: np.ndarray | None = None  # an imatrix's mean square of each input
 
 
 class Scheme(ABC):
     name: str
-    bits: int
-
-    def quantize(self, weights: np.ndarray) -> PackedWeight:
-        rows, columns = weights.shape
-        step = max(1, _WEIGHTS_AT_ONCE // columns)
-        strips = (np.ascontiguousarray(weights[row : row + step], np.float32) for row in range(0, rows, step))
-        return PackedWeight(np.concatenate([self._pack_rows(strip) for strip in strips]), columns)
-
-    @abstractmethod
-    def unpack(self, packed: PackedWeight) -> GroupedCodes: ...
+    bits: float
+    family: str
+    block = 1  # rows must be whole ones
+    instead = ""  # the scheme to try for rows that are not
+    is_calibrated = False  # whether the activations that it calibrates on change its codes
+    has_kernel = True
+    remark = ""  # a few words to show beside its name
+    note = ""  # what a reader of its results should know
 
     @abstractmethod
-    def _pack_rows(self, weights: np.ndarray) -> np.ndarray: ...
+    def quantize(self, weights: np.ndarray, means: Means) -> PackedWeight:
+        """Of a float32 matrix that it `fits`."""
+
+    @abstractmethod
+    def unpack(self, packed: PackedWeight) -> Layer: ...
+
+    def fits(self, columns: int) -> bool:
+        return columns % self.block == 0
 
     def _to_half(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
@@ -47,6 +64,20 @@ class Scheme(ABC):
         return halves
 
 
+def by_strips(
+    weights: np.ndarray, encoder: Encoder, work: Callable[[np.ndarray], np.ndarray], cost: int = 1
+) -> np.ndarray:
+    """For work whose rows are independent. Strips shrink with the `cost` of a weight."""
+    step = max(1, encoder.weights_at_once // (cost * weights.shape[1]))
+
+    def quietly(row: int) -> np.ndarray:
+        with np.errstate(over="ignore", invalid="ignore"):  # weights that are too large are refused by their scales
+            return work(np.ascontiguousarray(weights[row : row + step]))
+
+    with ThreadPoolExecutor(encoder.threads) as pool:
+        return np.concatenate(list(pool.map(quietly, range(0, len(weights), step))))
+
+
 def reciprocal(scales: np.ndarray) -> np.ndarray:
     """1 ÷ scale in float32, and 0 where that is not finite, as for a group of zeros."""
     with np.errstate(divide="ignore", over="ignore"):
@@ -54,5 +85,14 @@ def reciprocal(scales: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(inverse), inverse, 0)
 
 
-def halves_at(data: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(data).view("<f2")
+def peaks(groups: np.ndarray) -> np.ndarray:
+    """Of each group, the first value of the largest magnitude, with its sign."""
+    return groups[np.arange(len(groups)), np.abs(groups).argmax(axis=1)]
+
+
+def viewed(data: np.ndarray, dtype: str) -> np.ndarray:
+    return np.ascontiguousarray(data).view(dtype)
+
+
+def random_signs(columns: int) -> np.ndarray:
+    return np.random.default_rng(columns).choice(np.array([-1, 1], np.float32), columns)

@@ -32,6 +32,7 @@ class Matrix:
     expert: int | None
     notes: tuple[str, ...]
     stored_error: float | None = None  # of the stored tensor against the original
+    model: Catalogue | None = None  # that the values were read from
 
 
 def obstacle(catalogue: Catalogue, tensor: Tensor, *, has_original: bool = False) -> str | None:
@@ -65,9 +66,14 @@ def base_with_weights(catalogue: Catalogue, tensor: Tensor) -> Catalogue | None:
     return catalogue.base
 
 
-def load(catalogue: Catalogue, tensor: Tensor, expert: int | None, original: Catalogue | None) -> Matrix:
+def check(catalogue: Catalogue, tensor: Tensor, expert: int | None, original: Catalogue | None) -> None:
     if reason := obstacle(catalogue, tensor, has_original=original is not None):
         raise InputError(reason)
+    tensor.check_expert(expert)
+
+
+def load(catalogue: Catalogue, tensor: Tensor, expert: int | None, original: Catalogue | None) -> Matrix:
+    """Of a tensor that has passed `check`."""
     expert, notes = _choose_expert(tensor, expert)
     original = original or base_with_weights(catalogue, tensor)
     own = Rows.of(catalogue, tensor, expert)
@@ -93,10 +99,10 @@ def load(catalogue: Catalogue, tensor: Tensor, expert: int | None, original: Cat
         notes.append("This matrix is all zeros, so it has no relative error.")
     if original is not None:
         error = None if _why_unreadable(catalogue, tensor) else originals.distance(values, own, strips)
-        return Matrix(values, "real", expert, (*notes, *originals.notes(tensor, sources[0], error)), error)
+        return Matrix(values, "real", expert, (*notes, *originals.notes(tensor, sources[0], error)), error, original)
     if tensor.is_quantized:
         notes.append(f"This tensor is already stored as {tensor.type}, so these errors come on top of that type's.")
-    return Matrix(values, "dequantized" if tensor.is_quantized else "real", expert, tuple(notes))
+    return Matrix(values, "dequantized" if tensor.is_quantized else "real", expert, tuple(notes), model=catalogue)
 
 
 def _why_unreadable(catalogue: Catalogue, tensor: Tensor) -> str | None:
@@ -108,7 +114,6 @@ def _why_unreadable(catalogue: Catalogue, tensor: Tensor) -> str | None:
 
 
 def _choose_expert(tensor: Tensor, expert: int | None) -> tuple[int | None, list[str]]:
-    tensor.check_expert(expert)
     if not (stack := tensor.stacked_experts):
         return tensor.expert, []
     return expert or 0, [f"Expert {expert or 0} of a stack of {stack}."]

@@ -1,64 +1,62 @@
-"""The Lab tab: choose a matrix and schemes, and run them."""
+"""The Lab tab: runs one matrix in the chosen schemes, or times the whole catalogue."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import gradio as gr
 
-from inspector import InputError, engine, lab, matrix
+from inspector import InputError, LabReport, engine
+from inspector.lab import api, choices, matrix
 from parsers.wording import printable
-from views import phrases
-from views.page.chooser import TensorChooser
-from views.page.lab_results import LabResults
+from views import lab_phrases
+from views.page.lab.controls import Controls, Settings
+from views.page.lab.results import LabResults
+from views.page.lab.whole import WholeCatalogue
 from views.page.site import View, Visit
 from views.page.wiring import Updates, Wiring, failure, html, notice, streamed
-
-_FIRST_SCHEMES = ("Q4_0", "int3-g64", "Q8_0")
 
 
 class LabTab:
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
-        with gr.Column(elem_classes="box"):
-            with gr.Row(elem_classes="controls"):
-                self.chooser = TensorChooser("Matrix", "matrix", lambda tensor: tensor.is_matrix)
-                self._expert = gr.Number(0, label="Expert", precision=0, visible=False, scale=0, min_width=90)
-                self._schemes = gr.Dropdown(
-                    list(engine.SCHEME_NAMES), value=list(_FIRST_SCHEMES), label="Schemes", multiselect=True, scale=4
-                )
-                self._run = gr.Button("Run", variant="primary", scale=0, min_width=100, elem_id="run")
-                self._stop = gr.Button("Stop", variant="stop", scale=0, min_width=100, elem_id="stop")
-            self._advice = html(elem_id="advice")
-            with gr.Row(visible=False, elem_classes="controls") as self._offer:
-                self._original = gr.Textbox(label="Float original", placeholder="Path, hf:org/repo or URL", max_lines=1)
-                self._attach = gr.Button("Attach", scale=0, min_width=100)
-            self._hardware = html(elem_id="hardware")
-        self._status = html(elem_id="status")
-        self._results = LabResults(wiring)
-        self.outputs = [
-            *(self.chooser.box, self._expert, self._advice, self._offer, self._original),
-            *(self._attach, self._status, *self._results.outputs),
-        ]
+        with gr.Tabs(elem_id="lab-parts"):
+            with gr.Tab("One matrix"):
+                with gr.Column(elem_classes="box"):
+                    controls = self._controls = Controls(wiring)
+                    self._advice = html(elem_id="advice")
+                    with gr.Row(visible=False, elem_classes="controls") as self._offer:
+                        self._original = gr.Textbox(
+                            label="Float original", placeholder="Path, hf:org/repo or URL", max_lines=1
+                        )
+                        self._attach = gr.Button("Attach", scale=0, min_width=100)
+                    self._hardware = html(elem_id="hardware")
+                self._status = html(elem_id="status")
+                self._results = LabResults(wiring)
+            with gr.Tab("Whole catalogue"):
+                self.whole = WholeCatalogue(wiring)
+        self.chooser = controls.chooser
+        self.outputs = [*controls.outputs, self._advice, self._offer, self._original, self._attach, self._status]
+        self.outputs += [*self._results.outputs, *self.whole.outputs]
 
         wiring.on(self._attach.click, self._toggle_original, self.outputs, [self._original])
         wiring.on(self._original.submit, self._attach_original, self.outputs, [self._original])
-        settings = wiring.settings([self._status, *self._results.outputs], long=True)
-        self._run.click(self._stream, [wiring.visit, self.chooser.box, self._schemes, self._expert], **settings)
-        self._stop.click(self._stopped, [wiring.visit], **settings)
+        inputs = [wiring.visit, *controls.inputs]
+        settings = wiring.settings([controls.schemes, self._status, *self._results.outputs], long=True)
+        controls.run.click(self._run, inputs, **settings)
+        wiring.bridge.sweep(self._sweep, inputs, **settings)
+        controls.stop.click(self._stopped, [wiring.visit], **settings)
 
     def opened(self, view: View) -> Updates:
         original = view.visit.original.source if view.visit.original else view.model.catalogue.original
-        fresh = self.chooser.opened(view) | {self._original: original or ""}
-        return self.selected(view) | self._results.draw(view.visit) | self._idle("") | fresh
+        fresh = self.chooser.opened(view) | {self._original: original or ""} | self.whole.opened(view)
+        return self.selected(view) | self._results.draw(view.visit.lab) | self._idle("") | fresh
 
     def selected(self, view: View) -> Updates:
         catalogue, tensor, attached = view.model.catalogue, view.selected, view.visit.original is not None
-        stack = tensor and tensor.stacked_experts
         lent = tensor and matrix.base_with_weights(catalogue, tensor)
         real = lent or (tensor and catalogue.holds_weights(tensor) and not tensor.is_quantized)
-        return self._results.table(view.visit, tensor) | {
-            **self.chooser.selected(view),
-            self._expert: gr.update(visible=bool(stack), value=0, label=f"Expert, 0–{(stack or 1) - 1}"),
+        return self._results.table(view.visit.lab, tensor) | {
+            **self._controls.selected(view),
             self._advice: _advice(view),
             self._offer: gr.update(visible=attached or bool(tensor and tensor.is_matrix and not real)),
             self._attach: "Detach" if attached else "Attach",
@@ -91,43 +89,62 @@ class LabTab:
         return self.selected(view) | self._wiring.address(view)
 
     @streamed
-    def _stream(
-        self, visit: Visit, name: str | None, schemes: list[str] | None, expert: int | None
-    ) -> Iterator[Updates]:
+    def _run(self, visit: Visit, *values: Any) -> Iterator[Updates]:
+        return self._stream(visit, Settings(*values), keeps_schemes=True)
+
+    @streamed
+    def _sweep(self, visit: Visit, click: gr.EventData, *values: Any) -> Iterator[Updates]:
+        """The click names a sweep, or else a scheme."""
+        name = str(getattr(click, "value", ""))
+        settings = Settings(*values)._replace(schemes=list(choices.SWEEPS.get(name, [name])))
+        return self._stream(visit, settings, keeps_schemes=False)
+
+    def _stream(self, visit: Visit, settings: Settings, *, keeps_schemes: bool) -> Iterator[Updates]:
         """Runs scheme by scheme, until Stop, another Run or another model takes the visit's `run` away."""
-        run = visit.run = object()
-        visit.report = None
-        yield self._results.draw(visit) | self._busy("Reading the weights…")
+        bench = visit.lab
+        run = bench.run = object()
+        bench.report = None
+        yield self._results.draw(bench) | self._busy(
+            f"Reading the weights{' and running the text' * (settings.activations == 'text')}…"
+        )
         try:
-            schemes = engine.check_schemes(schemes or [])
-            for done, report in enumerate(self._reports(visit, name or "", schemes, expert)):
-                if visit.run is not run:
+            for done, report in enumerate(self._reports(visit, settings)):
+                if bench.run is not run:
                     return
-                visit.report = report
-                if done < len(schemes):
-                    progress = f"Running {schemes[done]}, {done + 1} of {len(schemes)}…"
-                    yield self._results.draw(visit, still_timing=True) | self._busy(progress)
-                if visit.run is not run:
+                bench.report = report
+                if report.waiting:
+                    shown = {} if keeps_schemes or done else {self._controls.schemes: list(report.waiting)}
+                    progress = f"Running {report.waiting[0]}, {done + 1} of {done + len(report.waiting)}…"
+                    yield self._results.table(bench) | self._busy(progress) | shown
+                if bench.run is not run:
                     return
-            yield self._results.draw(visit) | self._idle("")
+            bench.run = None
+            yield self._results.draw(bench) | self._idle("")
         except Exception as error:  # whatever it is, the Run button must come back
-            if visit.run is run:
+            if bench.run in (run, None):
+                bench.run = None
                 yield self._idle(failure(error))
 
-    def _reports(self, visit: Visit, name: str, schemes: list[str], expert: int | None) -> Iterator[lab.LabReport]:
-        site = self._wiring.site
+    def _reports(self, visit: Visit, settings: Settings) -> Iterator[LabReport]:
+        site, name = self._wiring.site, settings.tensor or ""
         view = site.view(visit)
         catalogue, selected = view.model.catalogue, view.selected
         # The box holds a name as it is displayed, which the selected tensor's may not be.
         tensor = selected if selected and printable(selected.name) == name else catalogue.tensor(name)
-        original = site.shelf.get(visit.original).catalogue if visit.original else None
-        expert = expert if tensor.stacked_experts else None
-        imatrix = visit.study.imatrix.model.catalogue if visit.study.imatrix else None
-        return lab.stream(catalogue, tensor.name, schemes, expert=expert, original=original, imatrix=imatrix)
+        return api.stream(
+            catalogue,
+            tensor.name,
+            settings.schemes or [],
+            settings.feed(visit.lab, site.policy),
+            settings.batch_sizes(),
+            expert=settings.expert if tensor.stacked_experts else None,
+            original=site.shelf.get(visit.original).catalogue if visit.original else None,
+            imatrix=visit.study.imatrix.model.catalogue if visit.study.imatrix else None,
+        )
 
     def _stopped(self, visit: Visit) -> Updates:
-        visit.run = None
-        return self._results.draw(visit) | self._idle(notice("info", "Stopped."))
+        visit.lab.run = None
+        return self._results.draw(visit.lab) | self._idle(notice("info", "Stopped."))
 
     def _busy(self, message: str) -> Updates:
         return {self._status: notice("working", message)}
@@ -159,5 +176,5 @@ def _advice(view: View) -> str:
     return notice(
         "warning",
         f"This tensor is already {tensor.type}, so a scheme's error comes on top of that. Attach the float original "
-        f"to start from the real weights. {phrases.PARENT_CAVEAT if catalogue.original else ''}",
+        f"to start from the real weights. {lab_phrases.PARENT_CAVEAT if catalogue.original else ''}",
     )

@@ -6,7 +6,9 @@ import numpy as np
 
 from inspector import engine
 from parsers.errors import InputError
+from quantkernels.activations import Activations
 from quantkernels.results import SchemeResult
+from quantkernels.schemes.scheme import Scheme
 
 # Llama 3 8B's attention, gate or up, and down projections; then the square that GPU kernels are usually compared on.
 SHAPES = ((4096, 4096), (14336, 4096), (4096, 14336), (8192, 8192))
@@ -16,13 +18,19 @@ _SECONDS_PER_CONTENDER = 0.5
 
 
 def run(
-    shapes: Sequence[tuple[int, int]], schemes: Sequence[str], batches: Sequence[int], hardware: engine.Hardware
+    shapes: Sequence[tuple[int, int]], schemes: Sequence[Scheme], batches: Sequence[int], hardware: engine.Hardware
 ) -> Iterator[tuple[tuple[int, int], SchemeResult | InputError]]:
     """A scheme that cannot take a shape gives its refusal, and the others go on."""
     for shape in shapes:
         weights = np.random.default_rng(0).standard_normal(shape, np.float32)
+        activations = Activations.gaussian(shape[1])
         for scheme in schemes:
             try:
-                yield shape, engine.trial(weights, scheme, batches, hardware.backends, _SECONDS_PER_CONTENDER)
+                yield (
+                    shape,
+                    engine.trial(
+                        weights, activations, None, scheme, batches, hardware.backends, _SECONDS_PER_CONTENDER
+                    ),
+                )
             except InputError as refusal:
                 yield shape, refusal

@@ -1,0 +1,143 @@
+"""Quantizes one matrix to several schemes, and measures what each loses and gains."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from inspector import engine
+from inspector.importance import Importance
+from inspector.lab import choices, feed, matrix
+from inspector.lab.feed import Feed
+from parsers.catalogue import Catalogue, Shape, Tensor
+from parsers.errors import InputError
+from quantkernels.results import ChannelPeaks, Latency, SchemeResult
+
+__all__ = ["BATCHES", "ChannelPeaks", "LabReport", "Latency", "SchemeResult", "quantize", "stream"]
+
+BATCHES = (1, 16, 256)
+
+_SECONDS_PER_CONTENDER = 0.1
+_UNSTEADY = 1.5
+_BUSY = "The same float matmul took very different times during this run, so the machine was busy. Run it again."
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabReport:
+    """What the Lab measured. Its fields are those of `quantscope quantize --json`."""
+
+    tensor: str
+    shape: Shape | None
+    matrix_shape: Shape  # what ran: one expert of a stack, or a sample of rows
+    expert: int | None
+    weights: matrix.WeightsKind
+    activations: feed.Kind
+    stored_error: float | None
+    device: str
+    notes: tuple[str, ...]
+    results: tuple[SchemeResult, ...] = ()
+    refused: tuple[tuple[str, str], ...] = ()  # a scheme that cannot take this matrix, and why
+    waiting: tuple[str, ...] = ()  # schemes that have not run yet
+
+
+def quantize(
+    catalogue: Catalogue,
+    tensor: str,
+    schemes: Sequence[str],
+    *,
+    batches: Sequence[int] = BATCHES,
+    backend: str | None = None,
+    expert: int | None = None,
+    original: Catalogue | None = None,
+    imatrix: Catalogue | None = None,
+    activations: feed.Given | None = None,
+    text: str | None = None,
+) -> LabReport:
+    """Quantizes, packs and multiplies a matrix in each scheme, and times it at each batch size.
+
+    The scheme `configured` is the tensor's own. `backend` is `triton`, `cpu` or `reference`; by default, Triton where
+    there is a GPU. `original` is the float model behind a quantized `catalogue`, to take the weights from. `imatrix`
+    adds a weighted error, and runs ggml's types with it too. `activations` are `gaussian`, `outliers`, an array or a
+    .npy file, or with `text`, real ones. Raises `InputError` if no scheme can run.
+    """
+    fed = Feed.of(activations, text)
+    reports = stream(
+        catalogue, tensor, schemes, fed, batches, backend=backend, expert=expert, original=original, imatrix=imatrix
+    )
+    return finished(deque(reports, maxlen=1)[0])
+
+
+def finished(report: LabReport) -> LabReport:
+    if not report.results:
+        raise InputError(" ".join(reason for _, reason in report.refused))
+    return report
+
+
+def stream(
+    catalogue: Catalogue,
+    tensor: str,
+    names: Sequence[str],
+    fed: Feed,
+    batches: Sequence[int],
+    *,
+    backend: str | None = None,
+    expert: int | None = None,
+    original: Catalogue | None = None,
+    imatrix: Catalogue | None = None,
+) -> Iterator[LabReport]:
+    """`quantize`, step by step: a report once weights and activations are at hand, and a fuller one for each scheme."""
+    batches, chosen = engine.check_batches(batches), catalogue.tensor(tensor)
+    matrix.check(catalogue, chosen, expert, original)
+    importance, weighting = _importance(imatrix, chosen, expert)
+    names = [names] if isinstance(names, str) else names
+    schemes, caveats = choices.for_tensor(names, chosen, has_imatrix=importance is not None)
+    hardware, loaded = engine.hardware(backend), matrix.load(catalogue, chosen, expert, original)
+    activations, feeding = feed.load(fed, chosen, loaded)
+    if importance is None and any(scheme.name.endswith("-imatrix") for scheme in schemes):
+        weighting += ("With no imatrix at hand, the -imatrix types take their importance from the activations.",)
+    report = LabReport(
+        tensor=chosen.name,
+        shape=chosen.shape,
+        matrix_shape=loaded.values.shape,
+        expert=loaded.expert,
+        weights=loaded.kind,
+        activations=fed.kind,
+        stored_error=loaded.stored_error,
+        device=hardware.device,
+        notes=(*loaded.notes, *caveats, feeding, *weighting, *hardware.notes),
+        waiting=tuple(scheme.name for scheme in schemes),
+    )
+    yield report
+    for scheme in schemes:
+        try:
+            result = engine.trial(
+                loaded.values, activations, importance, scheme, batches, hardware.backends, _SECONDS_PER_CONTENDER
+            )
+            device = result.device if scheme.has_kernel else report.device
+            report = replace(report, results=(*report.results, result), device=device)
+        except InputError as error:
+            report = replace(report, refused=(*report.refused, (scheme.name, str(error))))
+        busy = (_BUSY,) * (_BUSY not in report.notes and _unsteady(report.results))
+        yield (report := replace(report, notes=report.notes + busy, waiting=report.waiting[1:]))
+
+
+def _importance(
+    imatrix: Catalogue | None, tensor: Tensor, expert: int | None
+) -> tuple[np.ndarray | None, tuple[str, ...]]:
+    if imatrix is None:
+        return None, ()
+    if (rows := Importance(imatrix).of(tensor)) is None:
+        return None, (f"{imatrix.name} has no entry that fits this tensor, so there is no weighted error.",)
+    row = rows[(expert or 0) if len(rows) > 1 else 0]
+    return row, (
+        f"The weighted error, and a type with -imatrix, count each column by its importance in {imatrix.name}.",
+    )
+
+
+def _unsteady(results: Sequence[SchemeResult]) -> bool:
+    """Each scheme takes turns with the baseline, so the baseline's repeats show how far timings can be trusted."""
+    timed = [result for result in results if result.latency]
+    by_batch = zip(*(result.latency for result in timed if result.device == timed[0].device), strict=True)
+    times = ([entry.baseline_ms for entry in entries] for entries in by_batch)
+    return any(max(own) > _UNSTEADY * min(own) for own in times)

@@ -1,0 +1,126 @@
+"""Which schemes run: those that are named, and those that a tensor's own type stands for."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from parsers.catalogue import Tensor
+from parsers.errors import InputError
+from parsers.metadata import count_at
+from parsers.wording import listed, shortened
+from quantkernels import schemes
+from quantkernels.errors import SchemeError
+from quantkernels.schemes.scheme import Scheme
+
+CONFIGURED = "configured"
+LISTED, OUTLINE = schemes.LISTED, schemes.OUTLINE
+SWEEPS = {
+    "ggml": tuple(name for name in LISTED if schemes.named(name).family == "ggml" and "-" not in name),
+    "4-bit": ("Q4_0", "Q4_K", "IQ4_NL", "MXFP4", "nvfp4", "nf4", "int4-g128-asym", "int4-g128-asym-gptq", "tcq-4"),
+    "3-bit and less": (
+        "Q2_K",
+        "Q3_K",
+        "int2-g32-asym",
+        "int3-g128-asym",
+        "int3-g128-asym-gptq",
+        "tcq-2",
+        "tcq-2.5",
+        "tcq-3",
+    ),
+    "activations": ("w8a8", "w4a8", "w4a4", "duquant-w4a8", "duquant-w4a4", "duquant-log-w4a4"),
+    "trellis": tuple(f"tcq-{halves / 2:g}" for halves in range(3, 11)),
+}
+
+_MOST_SCHEMES = 128
+_WIDTHS = (2, 3, 4, 5, 6, 8)
+_OFF = (False, 0, "0", "false", "False", "none", "None")
+
+
+class Configured(NamedTuple):
+    schemes: tuple[Scheme, ...]  # the first has a kernel
+    caveat: str = ""  # how they differ from the tensor's type
+
+
+def named(names: Sequence[str]) -> list[Scheme]:
+    """Each once."""
+    if not 0 < len(names) <= _MOST_SCHEMES:
+        raise InputError(f"Choose at most {_MOST_SCHEMES} schemes." if names else "Choose at least one scheme.")
+    try:
+        return list({scheme.name: scheme for scheme in map(schemes.named, names)}.values())
+    except SchemeError as error:
+        raise InputError(str(error)) from None
+
+
+def for_tensor(names: Sequence[str], tensor: Tensor, *, has_imatrix: bool) -> tuple[list[Scheme], tuple[str, ...]]:
+    """And what to know about the choice. With an imatrix, a type that can use one runs without it and with it."""
+    spelled, notes = [], []
+    for name in names:
+        if name.strip().lower() != CONFIGURED:
+            spelled.append(name)
+        elif own := configured(tensor):
+            spelled += [scheme.name for scheme in own.schemes]
+            notes.append(own.caveat)
+        else:
+            raise InputError(f"{tensor.name} is {tensor.type}, so it has no configured scheme. Name one.")
+    endings = ("", "-imatrix")[: 1 + has_imatrix]
+    twins = [name for scheme in named(spelled) for ending in endings if schemes.find(name := scheme.name + ending)]
+    return named(twins), tuple(filter(None, notes[:1]))
+
+
+def nearest_that_fits(name: str, columns: int) -> str | None:
+    """None if the scheme itself does."""
+    nearest = schemes.nearest_that_fits(scheme := schemes.named(name), columns)
+    return None if nearest is scheme else nearest.name
+
+
+def configured(tensor: Tensor) -> Configured | None:
+    """None for a tensor that is left in floats, or that is no matrix."""
+    if not (tensor.is_matrix and tensor.shape and tensor.bits and tensor.bits < 16 and tensor.is_quantized):
+        return None
+    settings = dict(tensor.scheme or {})
+    first, *others = _spellings(tensor, str(settings.get("name", tensor.type)).lower(), settings)
+    exact = schemes.find(first)
+    scheme = schemes.nearest_that_fits(exact or _substitute(tensor, tensor.bits, settings), tensor.shape[-1])
+    found = (scheme, *filter(None, map(schemes.find, others)))
+    if scheme is not exact:
+        lack = f"{exact.name} cannot take this shape" if exact else f"The Lab has no {shortened(tensor.type, 40)}"
+        return Configured(found, f"{lack}, so {scheme.name} stands in for it.")
+    omitted = _omitted(tensor, scheme, settings)
+    return Configured(found, f"{scheme.name} leaves out the configuration's {listed(omitted)}." if omitted else "")
+
+
+def _spellings(tensor: Tensor, name: str, settings: Mapping[str, Any]) -> list[str]:
+    widths = f"w{tensor.bits:g}a{tensor.activation_bits or 16:g}"
+    feedback = "-gptq" * (name.startswith("gptq") or settings.get("layout") == "GPTQ")
+    if name.startswith("duquant"):
+        inputs = count_at(settings, "block_in") or 1
+        outputs = 0 if settings.get("row_rot", 1) in _OFF else count_at(settings, "block_out", "block_in") or 0
+        logged = f"duquant-log-{widths}-b{inputs}-out{outputs}{'-noperm' * (settings.get('perm', 1) in _OFF)}"
+        return [f"duquant-{widths}{f'-b{inputs}' * bool(schemes.find(f'duquant-w4a4-b{inputs}'))}", logged]
+    if name.startswith("tcq"):
+        return [f"{name}-l{count_at(settings, 'L') or 16}"]
+    if name.endswith(widths) or (name.startswith("int") and name.endswith("-row") and tensor.activation_bits):
+        group = f"g{size}" if (size := count_at(settings, "group_size")) else "row"
+        return [f"int{tensor.bits:g}-{group}{feedback}" if widths.endswith("a16") else widths]
+    return [name + feedback if name.startswith("int") else "fp8" if name == "fp8-row" else name]
+
+
+def _substitute(tensor: Tensor, bits: float, settings: Mapping[str, Any]) -> Scheme:
+    kind, width = tensor.type.lower(), min(_WIDTHS, key=lambda own: abs(own - bits))
+    if "block_bytes" in settings:
+        return schemes.named("Q8_0" if width == 8 else f"Q{width}_K")
+    if kind.startswith(("tcq", "exl3", "vq")) and bits <= 5:
+        return schemes.named(f"tcq-{max(1.5, round(4 * bits) / 4)}")
+    if "fp8" in kind or kind.startswith("f8"):
+        return schemes.named("fp8")
+    return schemes.find(kind.partition("-")[0]) or schemes.named(f"int{width}-g128-asym")
+
+
+def _omitted(tensor: Tensor, scheme: Scheme, settings: Mapping[str, Any]) -> list[str]:
+    rounds_inputs = scheme.family == "integer activations"
+    cases = {
+        f"{tensor.activation_bits or 16:g}-bit activations": (tensor.activation_bits or 16) < 16 and not rounds_inputs,
+        "groups": rounds_inputs and (count_at(settings, "group_size") or 1 << 62) < (tensor.shape or (0,))[-1],
+        "error feedback": rounds_inputs and str(settings.get("name")).startswith("gptq"),
+        "rotation of the outputs": "hadV" in settings,
+    }
+    return [what for what, applies in cases.items() if applies]

@@ -1,0 +1,112 @@
+"""Gets the activations that a matrix is fed, and says what they are."""
+
+import os
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.resources import files
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from inspector import engine
+from inspector.lab.matrix import Matrix
+from parsers import samples
+from parsers.access.policy import OWNER, Policy
+from parsers.catalogue import MAIN_TOWER, Catalogue, Tensor
+from parsers.errors import InputError
+from parsers.wording import axes, counted
+from quantkernels import activations as made
+from quantkernels.activations import Activations
+
+Kind = Literal["gaussian", "outliers", "text", "file"]
+Given = str | os.PathLike[str] | np.ndarray
+
+_NAMED: tuple[Kind, ...] = ("gaussian", "outliers", "text")
+
+
+@dataclass(frozen=True)
+class Feed:
+    kind: Kind = "gaussian"
+    content: str | np.ndarray = ""  # a text, where empty means our own; or a file's source, or its array
+    policy: Policy = OWNER
+
+    @classmethod
+    def of(cls, activations: Given | None, text: str | None) -> "Feed":
+        """From the arguments of `quantize`."""
+        given = os.fspath(activations) if isinstance(activations, os.PathLike) else activations
+        kind = next((own for own in _NAMED if isinstance(given, str) and given.lower() == own), None)
+        if text is not None and given is not None and kind != "text":
+            raise InputError("A text makes the activations, so give either the text or other activations.")
+        if text is not None and not text.strip():
+            raise InputError("The text is empty.")
+        if kind or given is None:
+            return cls("text" if text else kind or "gaussian", text or "")
+        if isinstance(given, str) and not set(given) & set("./\\:") and not os.path.exists(given):  # noqa: PTH110
+            raise InputError(f"Activations are gaussian, outliers, text or a .npy file; not {given}.")
+        return cls("file", given if isinstance(given, str) else np.asarray(given))
+
+
+class Fed(NamedTuple):
+    activations: Activations
+    note: str
+
+
+def default_text() -> str:
+    return files("inspector").joinpath("calibration.txt").read_text(encoding="utf-8")
+
+
+def load(feed: Feed, tensor: Tensor, matrix: Matrix) -> Fed:
+    columns = matrix.values.shape[1]
+    if feed.kind == "gaussian":
+        return _described(Activations.gaussian(columns), "seeded Gaussians, without the outliers of real ones")
+    if feed.kind == "outliers":
+        channels = counted(made.outlier_count(columns), "channel")
+        return _described(
+            Activations.with_outliers(columns), f"seeded Gaussians, with {channels} {made.OUTLIER_GAIN} times as large"
+        )
+    if feed.kind == "file":
+        return _from_array(feed, tensor, columns)
+    if matrix.model is None:
+        raise InputError("Running a text needs the model's weights. Attach the float model as the original.")
+    text = samples.plain_text(str(feed.content) or default_text())
+    row = matrix.values[np.einsum("ij,ij->i", matrix.values, matrix.values).argmax()]
+    layers = tensor.layer + 1 if tensor.layer is not None and tensor.tower == MAIN_TOWER else None
+    found = _checked(_captured(matrix.model, tensor.name, layers, row.tobytes(), text, feed.policy), "The model's")
+    whose = "your text" if feed.content else "Quantscope's own text"
+    return _described(found, f"real ones, from running {whose} through {matrix.model.name}")
+
+
+@lru_cache(1)  # people try scheme after scheme on one matrix
+def _captured(model: Catalogue, name: str, layers: int | None, row: bytes, text: str, policy: Policy) -> Activations:
+    from inspector.lab.capture import capture
+
+    return engine.on_its_thread(capture, model, name, layers, np.frombuffer(row, np.float32), text, policy)
+
+
+def _from_array(feed: Feed, tensor: Tensor, columns: int) -> Fed:
+    if isinstance(feed.content, str):
+        values = samples.read_activations(feed.content, feed.policy, made.MOST_TOKENS)
+        name = feed.content.replace("\\", "/").rpartition("/")[2]
+    else:
+        values, name = feed.content, "your array"
+    if values.dtype.kind not in "fiu" or values.shape[-1:] != (columns,) or values.size < 2 * columns:
+        raise InputError(
+            f"{tensor.name} needs activations of [tokens, {columns}], with two tokens or more, but {name} has "
+            f"{axes(values.shape)} of {values.dtype}."
+        )
+    with np.errstate(over="ignore"):
+        values = np.array(values.reshape(-1, columns)[: made.MOST_TOKENS], np.float32, order="C")
+    divide = len(values) - min(made.MOST_MEASURED, len(values) // 2)
+    return _described(_checked(Activations(values[:divide], values[divide:]), "These"), f"those of {name}")
+
+
+def _checked(activations: Activations, whose: str) -> Activations:
+    if not all(np.abs(own).max() < made.LARGEST for own in activations):
+        raise InputError(f"{whose} activations hold NaN, infinite or absurdly large values.")
+    return activations
+
+
+def _described(activations: Activations, what: str) -> Fed:
+    calibration, measured = (len(own) for own in activations)
+    counts = f"Errors are measured on {counted(measured, 'token')}; schemes that calibrate see {calibration:,} others."
+    return Fed(activations, f"The activations are {what}. {counts}")

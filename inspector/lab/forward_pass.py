@@ -1,0 +1,139 @@
+"""Times a whole catalogue: each distinct shape and scheme once, and then their sum."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from inspector import engine, tasks
+from inspector.lab import choices, workload
+from inspector.lab.workload import Load, Matmul
+from parsers.catalogue import Catalogue
+from parsers.errors import InputError
+from parsers.wording import axes
+from quantkernels.results import ShapeTime
+
+_MOST_WEIGHTS = 1 << 26
+_MOST_MATMULS = 400
+_SECONDS_PER_CONTENDER = 0.1
+_SCOPE = (
+    "This covers the matmuls with weights alone, on Quantscope's own kernels with random weights: no attention, norms, "
+    "activation functions or transfers. A head counts every token."
+)
+_EXPERTS = "Only active experts count, with the tokens spread evenly over them."
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimedLine:
+    """The matrices of one tower, type and shape. The times are those of one call."""
+
+    tower: str
+    type: str
+    scheme: str | None  # None where torch's fastest float matmul ran
+    shape: tuple[int, int]
+    tokens: int
+    calls: float
+    ms: float
+    float_ms: float
+    is_estimated: bool  # scaled up from fewer rows, or timed in a substitute's scheme
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimedModel:
+    name: str
+    lines: tuple[TimedLine, ...]
+
+    @property
+    def ms(self) -> float:
+        return sum(line.calls * line.ms for line in self.lines)
+
+    @property
+    def float_ms(self) -> float:
+        return sum(line.calls * line.float_ms for line in self.lines)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PassReport:
+    """Its fields are those of `quantscope time --json`."""
+
+    device: str
+    loads: Mapping[str, Load]
+    models: tuple[TimedModel, ...]
+    notes: tuple[str, ...]
+
+
+def time_matmuls(
+    a: Catalogue,
+    b: Catalogue | None = None,
+    *,
+    tokens: int | Mapping[str, int] = 1,
+    calls: int | Mapping[str, int] = 1,
+    backend: str | None = None,
+) -> PassReport:
+    """The matmuls of one forward pass, each in its tensor's own scheme. `tokens` and `calls` may be given by tower."""
+    catalogues = [a] if b is None else [a, b]
+    return tasks.finish(stream(catalogues, workload.loads(catalogues, tokens, calls), backend))
+
+
+def stream(
+    catalogues: Sequence[Catalogue], loads: Mapping[str, Load], backend: str | None = None
+) -> tasks.Work[PassReport]:
+    counted, omissions = zip(*(workload.lines(catalogue, loads) for catalogue in catalogues), strict=True)
+    for catalogue, lines, omitted in zip(catalogues, counted, omissions, strict=True):
+        if not lines:
+            raise InputError(" ".join([f"{catalogue.name} has no matmul to time.", *omitted]))
+    matmuls = list(dict.fromkeys(line.matmul for lines in counted for line in lines))
+    if len(matmuls) > _MOST_MATMULS:
+        raise InputError(
+            f"There are {len(matmuls):,} distinct matmuls; the limit is {_MOST_MATMULS}. Give some towers 0 calls."
+        )
+    hardware, times = engine.hardware(backend), {}
+    for done, matmul in enumerate(matmuls):
+        yield done / len(matmuls)
+        times[matmul] = _time(matmul, hardware)
+    floats = {(own.shape, own.tokens): time.float_ms for own, time in times.items()}  # one figure for A and B
+
+    def timed(line: workload.Line, calls: float) -> TimedLine:
+        shape, scheme, tokens = line.matmul
+        return TimedLine(
+            tower=line.tower,
+            type=line.type,
+            scheme=scheme,
+            shape=shape,
+            tokens=tokens,
+            calls=calls,
+            ms=times[line.matmul].ms if scheme else floats[shape, tokens],
+            float_ms=floats[shape, tokens],
+            is_estimated=bool(line.caveat) or _timed_rows(shape) < shape[0],
+        )
+
+    models = tuple(
+        TimedModel(
+            name=catalogue.name,
+            lines=tuple(sorted(map(timed, lines, lines.values()), key=lambda own: -own.calls * own.ms)),
+        )
+        for catalogue, lines in zip(catalogues, counted, strict=True)
+    )
+    notes = (
+        _SCOPE,
+        *(_EXPERTS for catalogue in catalogues if catalogue.architecture.active_experts),
+        *(note for omitted in omissions for note in omitted),
+        *(line.caveat for lines in counted for line in lines if line.caveat),
+        *(note for time in times.values() for note in time.notes),
+        *hardware.notes,
+    )
+    return PassReport(device=hardware.device, loads=loads, models=models, notes=tuple(dict.fromkeys(notes)))
+
+
+def _timed_rows(shape: tuple[int, int]) -> int:
+    return min(shape[0], _MOST_WEIGHTS // shape[1])
+
+
+def _time(matmul: Matmul, hardware: engine.Hardware) -> ShapeTime:
+    from quantkernels.shapes import time_shape
+
+    shape, name, tokens = matmul
+    if shape[1] * max(16, tokens) > 2 * _MOST_WEIGHTS:
+        raise InputError(f"The rows of a {axes(shape)} matrix are too long to be timed with {tokens:,} tokens.")
+    rows, scheme = _timed_rows(shape), choices.named([name])[0] if name else None
+    time = engine.on_its_thread(time_shape, (rows, shape[1]), scheme, tokens, hardware.backends, _SECONDS_PER_CONTENDER)
+    scaled = [f"The time of {axes(shape)} is scaled up from {rows:,} rows."] * (rows < shape[0])
+    return ShapeTime(time.ms * shape[0] / rows, time.float_ms * shape[0] / rows, (*time.notes, *scaled))

@@ -1,0 +1,108 @@
+"""The matmuls of a forward pass: which shapes in which schemes, with how many tokens, and how often."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from inspector import engine
+from inspector.lab import choices
+from parsers.catalogue import Catalogue, Tensor, at_layer
+from parsers.errors import InputError
+from parsers.wording import counted, listed
+
+MOST_CALLS = 1_000_000
+
+_NOT_MULTIPLIED = re.compile(r"embd|embed(?!\w*_proj)|token_types|conv|norm|freqs|ssm_a\b|rel_b|mask")
+
+
+class Load(NamedTuple):
+    """Of one tower, in one pass."""
+
+    tokens: int = 1
+    calls: int = 1
+
+
+class Matmul(NamedTuple):
+    """All that a time depends on."""
+
+    shape: tuple[int, int]
+    scheme: str | None  # None for floats
+    tokens: int
+
+
+class Line(NamedTuple):
+    tower: str
+    type: str
+    matmul: Matmul
+    caveat: str
+
+
+def towers(catalogues: Sequence[Catalogue]) -> list[str]:
+    return list(dict.fromkeys(tensor.tower for catalogue in catalogues for tensor in matrices(catalogue)))
+
+
+def matrices(catalogue: Catalogue) -> Iterator[Tensor]:
+    """An embedding is looked up and not multiplied, unless it is also the head."""
+    is_tied = catalogue.architecture.tied_head and not any(own.role == "output" for own in catalogue.tensors)
+    for tensor in catalogue.tensors:
+        is_multiplied = not _NOT_MULTIPLIED.search(tensor.role) or (is_tied and tensor.role == "token_embd")
+        if tensor.is_matrix and is_multiplied and not (tensor.is_bias or tensor.is_vector or tensor.pooled):
+            yield tensor
+
+
+def loads(
+    catalogues: Sequence[Catalogue], tokens: int | Mapping[str, int], calls: int | Mapping[str, int]
+) -> dict[str, Load]:
+    """A number holds for every tower. In a mapping, the key `""` stands for the towers that it does not name."""
+    known = towers(catalogues)
+    by_tower = [own if isinstance(own, Mapping) else {"": own} for own in (tokens, calls)]
+    if unknown := [name for own in by_tower for name in own if name and name not in known]:
+        raise InputError(f"There is no tower {unknown[0]} with matrices. The towers are {listed(known, 12) or 'none'}.")
+    found = {name: Load(*(own.get(name, own.get("", 1)) for own in by_tower)) for name in known}
+    engine.check_batches([load.tokens for load in found.values()])
+    if not all(0 <= load.calls <= MOST_CALLS for load in found.values()):
+        raise InputError(f"A tower is called 0 to {MOST_CALLS:,} times.")
+    return found
+
+
+def lines(catalogue: Catalogue, by_tower: Mapping[str, Load]) -> tuple[dict[Line, float], list[str]]:
+    """How often each runs, and what was left out."""
+    counts: dict[Line, float] = defaultdict(float)
+    tensors, unrouted = list(matrices(catalogue)), 0
+    separate = catalogue.architecture.experts or 1 + max((own.expert or 0 for own in tensors), default=0)
+    configured: dict[str, choices.Configured | None] = {}
+    for tensor in tensors:
+        assert tensor.shape
+        tokens, calls = by_tower[tensor.tower]
+        share = 1.0
+        if tensor.stacked_experts or tensor.expert is not None:
+            if not (active := at_layer(catalogue.architecture.active_experts, tensor.layer)):
+                unrouted += bool(calls)
+                continue
+            experts = tensor.stacked_experts or separate
+            tokens, reached = _routed(tokens, min(active, experts), experts)
+            share = reached if tensor.stacked_experts else reached / experts
+        if (kind := f"{tensor.type} {tensor.shape} {tensor.activation_bits} {tensor.scheme}") not in configured:
+            configured[kind] = choices.configured(tensor)
+        own = configured[kind]
+        scheme = own.schemes[0].name.removesuffix("-gptq") if own else None  # feedback changes no kernel
+        matmul = Matmul((tensor.shape[-2], tensor.shape[-1]), scheme, tokens)
+        counts[Line(tensor.tower, tensor.type, matmul, own.caveat if own else "")] += calls * share
+    return {line: count for line, count in counts.items() if count}, _omissions(catalogue, unrouted)
+
+
+def _routed(tokens: int, active: int, experts: int) -> tuple[int, float]:
+    """The tokens of an expert that gets any, and how many experts do, if routing is even."""
+    reached = experts * (1 - (1 - active / experts) ** tokens)
+    return max(1, round(tokens * active / reached)), reached
+
+
+def _omissions(catalogue: Catalogue, unrouted: int) -> list[str]:
+    shapeless = sum(tensor.shape is None for tensor in catalogue.tensors)
+    cases = {
+        f"{catalogue.name} does not say how many experts are active, so the experts are left out.": unrouted,
+        f"{catalogue.name} gives no shape for {counted(shapeless, 'tensor')}, so those are left out.": shapeless,
+        f"{catalogue.name} lists only part of its model.": not catalogue.complete,
+    }
+    return [note for note, applies in cases.items() if applies]

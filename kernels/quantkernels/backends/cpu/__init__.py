@@ -1,0 +1,1 @@
+"""Vector code for the processor at hand, generated with LLVM for each layout of weights."""

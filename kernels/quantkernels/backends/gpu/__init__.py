@@ -1,0 +1,1 @@
+"""Triton kernels, for NVIDIA and AMD cards and for the interpreter."""

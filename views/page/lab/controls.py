@@ -1,0 +1,99 @@
+"""What a run of the Lab is set to: the matrix, the schemes, the batch sizes and the activations."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gradio as gr
+
+from inspector import InputError
+from inspector.lab import choices
+from inspector.lab.api import BATCHES
+from inspector.lab.feed import Feed
+from parsers.access.policy import Policy
+from parsers.metadata import as_count
+from views import markup
+from views.page.chooser import TensorChooser
+from views.page.lab.workbench import Workbench
+from views.page.site import View
+from views.page.wiring import Updates, Wiring, html
+
+_FIRST_SCHEMES = ("Q4_0", "int3-g64", "Q8_0")
+_BATCHES = [str(2**power) for power in range(13)]
+_FEEDS = {
+    "gaussian": "Gaussian",
+    "outliers": "Gaussian, with outliers",
+    "text": "Real, from a text",
+    "file": "From a .npy file",
+}
+
+
+class Settings(NamedTuple):
+    """The values of `Controls.inputs`, as the browser sends them."""
+
+    tensor: str | None
+    expert: int | None
+    schemes: list[str] | None
+    batches: list[str] | None
+    activations: str
+    text: str | None
+
+    def batch_sizes(self) -> list[int]:
+        if wrong := [own for own in self.batches or () if as_count(str(own)) is None]:
+            raise InputError(f"A batch is a number of tokens, not {wrong[0]}.")
+        return sorted(map(int, self.batches or ()))
+
+    def feed(self, bench: Workbench, policy: Policy) -> Feed:
+        if self.activations == "text":
+            return Feed("text", (self.text or "").strip(), policy)
+        if self.activations != "file":
+            return Feed("outliers" if self.activations == "outliers" else "gaussian")
+        if bench.upload is None:
+            raise InputError("Choose a .npy file of activations first.")
+        return Feed("file", bench.upload, policy.granting(bench.upload))
+
+
+class Controls:
+    def __init__(self, wiring: Wiring) -> None:
+        with gr.Row(elem_classes="controls"):
+            self.chooser = TensorChooser("Matrix", "matrix", lambda tensor: tensor.is_matrix)
+            self._expert = gr.Number(0, label="Expert", precision=0, visible=False, scale=0, min_width=90)
+            feeds = [(label, kind) for kind, label in _FEEDS.items()]
+            self._feed = gr.Dropdown(feeds, value="gaussian", label="Activations", filterable=False, scale=2)
+            several: dict[str, Any] = {"multiselect": True, "allow_custom_value": True}
+            self._batches = gr.Dropdown(
+                _BATCHES, value=list(map(str, BATCHES)), label="Batch sizes", scale=3, **several
+            )
+        with gr.Row(elem_classes="controls", elem_id="lab-text"):
+            hint = "Leave it empty for Quantscope's own. Its last tokens measure, and those before them calibrate."
+            self._text = gr.Textbox(label="Text", placeholder=hint, lines=2, max_lines=6)
+        with gr.Row(elem_classes="controls", elem_id="lab-file"):
+            upload = gr.UploadButton("Choose a .npy file", scale=0, min_width=170)
+            self._feeding = html(elem_id="feeding")
+        with gr.Row(elem_classes="controls"):
+            self.schemes = gr.Dropdown(
+                list(choices.LISTED), value=list(_FIRST_SCHEMES), label="Schemes", scale=4, **several
+            )
+            self.run = gr.Button("Run", variant="primary", scale=0, min_width=100, elem_id="run")
+            self.stop = gr.Button("Stop", variant="stop", scale=0, min_width=100, elem_id="stop")
+        self._sweeps = html()
+        self.inputs = [self.chooser.box, self._expert, self.schemes, self._batches, self._feed, self._text]
+        self.outputs = [self.chooser.box, self._expert, self._sweeps]
+        wiring.on(self._feed.change, self._choose_feed, [self._feeding], [self._feed])
+        wiring.on(upload.upload, self._take_file, [self._feeding], [upload])
+
+    def selected(self, view: View) -> Updates:
+        tensor = view.selected
+        stack, configured = tensor and tensor.stacked_experts, tensor and choices.configured(tensor)
+        return self.chooser.selected(view) | {
+            self._expert: gr.update(visible=bool(stack), value=0, label=f"Expert, 0–{(stack or 1) - 1}"),
+            self._sweeps: markup.render("sweeps", configured=configured, sweeps=choices.SWEEPS),
+        }
+
+    def _choose_feed(self, view: View, kind: str) -> Updates:
+        """Its classes decide which of the two rows shows."""
+        upload = view.visit.lab.upload
+        return {self._feeding: markup.render("feeding", kind=kind, name=upload and Path(upload).name)}
+
+    def _take_file(self, view: View, path: str) -> Updates:
+        view.visit.lab.upload = str(path)
+        return self._choose_feed(view, "file")
