@@ -58,7 +58,10 @@ def test_what_it_misses(imatrix, model):
 
 def test_the_lab_weights_a_checkpoints_error(tiny, tmp_path):
     imatrix, name = open_model(imatrices.as_gguf(tmp_path / "imatrix", IMPORTANCE)), "model.layers.0.mlp.up_proj"
-    (result,) = quantize(open_model(tiny), name, ["Q4_0"], batches=(), backend="reference", imatrix=imatrix).results
+    result, guided = quantize(
+        open_model(tiny), name, ["Q4_0"], batches=(), backend="reference", imatrix=imatrix
+    ).results
+    assert (guided.scheme, guided.weighted_error < result.weighted_error) == ("Q4_0-imatrix", True)
     values, kind = read_weights(open_model(tiny), name), gguf.GGMLQuantizationType.Q4_0
     errors = values - gguf.dequantize(gguf.quantize(values, kind), kind)
     expected = np.sqrt(np.sum(IMPORTANCE[UP] * errors**2) / np.sum(IMPORTANCE[UP] * values**2))

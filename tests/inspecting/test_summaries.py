@@ -21,8 +21,17 @@ def halves(*names, dtype="F16"):
 
 def test_public_interface():
     assert inspector.__all__ == [
-        *("BlockReport", "Catalogue", "Comparison", "InputError", "LabReport", "SeveralModelsError", "Tensor"),
-        *("check", "compare", "open_model", "quantize", "read_weights", "scan_blocks", "to_json"),
+        *(
+            "BlockReport",
+            "Catalogue",
+            "Comparison",
+            "InputError",
+            "LabReport",
+            "PassReport",
+            "SeveralModelsError",
+            "Tensor",
+        ),
+        *("check", "compare", "open_model", "quantize", "read_weights", "scan_blocks", "time_matmuls", "to_json"),
     ]
 
 

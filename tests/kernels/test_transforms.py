@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from inspector import open_model
 from quantkernels import feedback, schemes
 from quantkernels.accuracy import relative_error
 from quantkernels.activations import Activations
@@ -46,9 +47,7 @@ def test_logs_rotation_of_the_outputs_is_undone():
 
 
 def test_logs_variant_stores_what_its_catalogue_estimates():
-    from inspector import open_model
-
-    line = "[DUQUANT][DRYRUN] m.layers.0.q_proj: Linear(512->128) W4 A4 perm=True block_in=64 block_out=64 row_rot=restore\n"
+    line = "[DUQUANT][DRYRUN] m.layers.0.q_proj: Linear(512->128) W4 A4 perm=True block_in=64 block_out=64\n"
     assert packed_by(schemes.named("duquant-log-w4a4"), gaussian(128, 512)).bpw == open_model(line).tensors[0].bpw
 
 

@@ -1,5 +1,3 @@
-import importlib
-
 import numpy as np
 import pytest
 import torch
@@ -11,7 +9,7 @@ from tests.support.kernels import packed_by, restored
 
 @pytest.mark.parametrize("name", ["nf4", "fp4"])
 def test_bitsandbytes_stores_and_restores_the_same(name):
-    functional, scheme = importlib.import_module("bitsandbytes.functional"), schemes.named(name)
+    functional, scheme = pytest.importorskip("bitsandbytes.functional"), schemes.named(name)
     weights = gaussian(64, 576) * np.exp(gaussian(576, seed=1))
     data, state = functional.quantize_4bit(torch.from_numpy(weights), blocksize=64, quant_type=name)
     theirs, packed = functional.dequantize_4bit(data, state).numpy(), packed_by(scheme, weights)

@@ -84,5 +84,6 @@ def test_whole_catalogue_with_tokens_and_calls_by_tower(page, app):
     head.get_by_label("Calls").fill("4")
     head.get_by_label("Tokens").fill("3")
     page.get_by_role("button", name="Time the whole catalogue").click()
-    expect(page.locator(".passes tbody tr")).to_have_text([re.compile(r"action_head.* × \d+\s+3\s+64\s", re.S)] * 2)
+    for column, text in [(1, "action_head"), (4, "3"), (5, "64")]:
+        expect(page.locator(f".passes td:nth-child({column})")).to_have_text([text] * 2)
     expect(page.locator(".passes")).to_contain_text("matmuls with weights alone")
