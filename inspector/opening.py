@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from parsers import weights
 from parsers.access import pasted
 from parsers.access.opener import Progress
 from parsers.access.policy import OWNER, Policy
+from parsers.access.sources import Folder
 from parsers.catalogue import Catalogue
 from parsers.resolver import Resolver
 from parsers.wording import listed
@@ -25,7 +25,7 @@ class Request:
 
     source: str
     policy: Policy = OWNER
-    files: tuple[str, ...] = ()  # picked together; `source` is then one of them, or empty
+    files: Folder | None = None  # picked together; `source` is then one of them, or empty
     dtype: str | None = None
     rules: str | None = None  # to apply to the source
     pasted: bool = False  # `source` is the text itself, however little it looks like one
@@ -37,7 +37,7 @@ class Request:
 
     @property
     def title(self) -> str:
-        return self.address or listed([Path(file).name for file in self.files]) or pasted.NAME.lower()
+        return self.address or listed(list(self.files.listing()) if self.files else []) or pasted.NAME.lower()
 
     @property
     def without_rules(self) -> "Request":
@@ -52,7 +52,8 @@ class Request:
                 catalogue = resolver.files(self.files, self.source or None)
             else:
                 catalogue = resolver.text(self.source) if self.pasted else resolver.source(self.source)
-            catalogue.findings = findings.review(catalogue)
+            if not catalogue.is_snapshot:  # which has them all already
+                catalogue.findings = findings.review(catalogue)
         return catalogue
 
     def applied_to(self, base: Catalogue, *, has_imatrix: bool | None = None) -> Catalogue:

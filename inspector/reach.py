@@ -14,6 +14,8 @@ def why_no_weights(catalogue: Catalogue) -> str | None:
         return None
     if catalogue.base:
         return f"{catalogue.name} is what rules would make, so it has no weights yet. Open the source without rules."
+    if catalogue.is_snapshot:
+        return f"This is a snapshot of {catalogue.name}, which holds no weights. Open the model itself for those."
     if catalogue.kind == IMATRIX:
         return f"{catalogue.name} is an imatrix, and holds no weights. Open its model, and attach this to it."
     if any(tensor.tilings for tensor in catalogue.tensors):

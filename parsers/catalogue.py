@@ -293,6 +293,7 @@ class Catalogue:
     format: str  # for people: "GGUF v3, 3 shards"
     tensors: list[Tensor]
     source: str = ""
+    pinned: str | None = None  # a source that always gives the same, where there is one
     metadata: dict[str, Any] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     complete: bool = True  # False when tensors of the model are missing from the list
@@ -306,6 +307,7 @@ class Catalogue:
     base: Catalogue | None = None  # what rules were applied to, if they made this one
     rule_faults: tuple[Finding, ...] = ()  # those of its findings that are the rules' fault
     needing_imatrix: tuple[Tensor, ...] = ()  # those whose new type cannot be made without one
+    is_snapshot: bool = False
 
     def __repr__(self) -> str:
         return f"<Catalogue {self.name!r}: {len(self.tensors)} tensors>"

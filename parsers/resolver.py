@@ -1,12 +1,9 @@
 """The one way in: from a source and an access policy to a catalogue."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from parsers import dtypes, examples, formats, limits
 from parsers.access import pasted
-from parsers.access.local import LooseFiles
 from parsers.access.locate import locate, tidy
 from parsers.access.opener import Opener, Progress
 from parsers.access.policy import Policy
@@ -34,16 +31,15 @@ class Resolver:
             raise InputError("There is no text to read. Paste a dump, a log, a config, a manifest or a plan.")
         return self._read(pasted.PastedText(text), pasted.NAME, pasted.NAME)
 
-    def files(self, paths: Sequence[str], chosen: str | None) -> Catalogue:
+    def files(self, picked: Folder, chosen: str | None) -> Catalogue:
         """Opens files that were picked together. `chosen` is one of them, where they hold several models."""
-        if not (self.policy.any_path or self.policy.granted.issuperset(paths)):
-            raise InputError("This server does not open its own files.")
-        path = paths[0] if len(paths) == 1 else chosen
-        return self._read(LooseFiles(tuple(map(Path, paths))), Path(path).name if path else None, "Your selection")
+        names = list(picked.listing())
+        return self._read(picked, names[0] if len(names) == 1 else chosen, "Your selection")
 
     def _read(self, folder: Folder, name: str | None, source: str) -> Catalogue:
         dtype = None if self.dtype is None else dtypes.chosen(self.dtype)
         opener = Opener(folder, self.policy, self.progress)
+        pinned = folder.pinned(name) if hasattr(folder, "pinned") else None
         if not name:
             from parsers.discovery import only_model  # it loads every format
 
@@ -53,7 +49,11 @@ class Resolver:
             raise InputError(f"{source} lists {len(catalogue.tensors):,} tensors; the limit is {limits.TENSORS:,}.")
         if dtype and not catalogue.takes_dtype:
             catalogue.findings.append(Finding("info", f"The dtype {dtype} was not used: no size here depends on it."))
-        catalogue.source = source
-        if catalogue.locator is None and any(tensor.storage for tensor in catalogue.tensors):
+        catalogue.source, catalogue.pinned = source, pinned
+        if (
+            catalogue.locator is None
+            and not catalogue.is_snapshot
+            and any(tensor.storage for tensor in catalogue.tensors)
+        ):
             catalogue.locator = opener.locator()
         return catalogue

@@ -19,10 +19,11 @@ _HEADERS = {1: npy.read_array_header_1_0, 2: npy.read_array_header_2_0, 3: npy.r
 
 
 def read_text(source: str, policy: Policy) -> str:
-    file = _open(source, policy)
-    if not cleanup.is_text(file.head):
+    file = open_file(source, policy)
+    text = cleanup.decode(file.prefix(_MOST_TEXT_BYTES))
+    if not cleanup.is_text(text[:4000].encode(errors="replace")):
         raise InputError(f"{file.name} is not a text.")
-    return cleanup.decode(file.prefix(_MOST_TEXT_BYTES))
+    return text
 
 
 def plain_text(text: str) -> str:
@@ -30,9 +31,8 @@ def plain_text(text: str) -> str:
     return "\n".join(line.rstrip() for line in cleanup.plain(text[:_MOST_TEXT_BYTES]).split("\n")).strip()
 
 
-def read_activations(source: str, policy: Policy, most_tokens: int) -> np.ndarray:
+def read_activations(file: OpenFile, most_tokens: int) -> np.ndarray:
     """[tokens, inputs], with all axes but the last flattened. Only the first tokens are read, and never a pickle."""
-    file = _open(source, policy)
     header = io.BytesIO(file.head)
     try:
         shape, is_fortran, dtype = _HEADERS[npy.read_magic(header)[0]](header)
@@ -50,7 +50,7 @@ def read_activations(source: str, policy: Policy, most_tokens: int) -> np.ndarra
     return (values.reshape(shape, order="F") if is_fortran else values).reshape(-1, shape[-1])[:most_tokens]
 
 
-def _open(source: str, policy: Policy) -> OpenFile:
+def open_file(source: str, policy: Policy) -> OpenFile:
     folder, name = locate(tidy(source), policy)
     if not name:
         raise InputError(f"{source} is a folder. Name a file in it.")

@@ -10,6 +10,7 @@ from parsers.hf import reader as config
 from parsers.manifests import mlc, offset_map, ollama, tfjs
 from parsers.safetensors import index
 from parsers.safetensors import reader as safetensors
+from parsers.snapshot import text as snapshot
 from parsers.text.document import Document
 
 
@@ -22,6 +23,7 @@ class TextFormat(NamedTuple):
 
 # The first that gives tensors wins. A quantize log holds a load log, and any log may quote a config.
 TEXT_FORMATS = (
+    TextFormat("a snapshot", snapshot.matches, snapshot.read),
     TextFormat("a llama-quantize log", quantize_log.matches, quantize_log.read),
     TextFormat("a gguf-dump", markdown_dump.matches, markdown_dump.read),
     TextFormat("a gguf-dump", plain_dump.matches, plain_dump.read),

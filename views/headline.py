@@ -29,6 +29,8 @@ def badge(catalogue: Catalogue) -> Badge | None:
     faulty = any(finding.level == "error" for finding in catalogue.findings)
     if catalogue.source.startswith("example:"):
         return Badge("synthetic" if catalogue.complete else "synthetic, part of a model")
+    if catalogue.is_snapshot:
+        return Badge("snapshot" if catalogue.complete else "snapshot, part of a model", "error" if faulty else "info")
     if catalogue.summary and not faulty:
         return Badge("names only" if catalogue.tensors else "summary only", "warning")
     if catalogue.rules and not catalogue.tensors and not faulty:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from inspector.lab import tradeoffs
-from inspector.lab.api import LabReport, Latency, SchemeResult
+from inspector.lab.api import BUSY, LabReport, Latency, SchemeResult
 from inspector.lab.forward_pass import PassReport, TimedLine, TimedModel
 from parsers.wording import listed
 from views import phrases
 
+WARNINGS = (BUSY,)  # notes that stand above the results
 LATENCY_CAVEAT = "Latency is that of Quantscope's own kernel on this one matrix, not of a serving engine."
 PARENT_CAVEAT = "The metadata suggests that source. For a fine-tune it may be the parent, whose weights differ."
 WEIGHTS_KINDS = {"real": "real weights", "dequantized": "dequantized weights", "stand-in": "stand-in weights"}
@@ -62,6 +63,16 @@ def best_for_size(results: Sequence[SchemeResult]) -> list[str]:
     return [point.result.scheme for point in tradeoffs.by_size(results) if point.is_best and results[1:]]
 
 
+def tradeoff(results: Sequence[SchemeResult]) -> str:
+    """Empty where there is nothing to choose between."""
+    if not (by_size := best_for_size(results)):
+        return ""
+    batch = next((own.latency[0].batch for own in results if own.latency), 0)
+    by_time = [own.result.scheme for own in tradeoffs.by_latency(results, batch) if own.is_best]
+    timed = f" For their latency at batch {batch}: {listed(by_time, 10)}." * bool(by_time)
+    return f"The least output error for their size: {listed(by_size, 10)}.{timed}"
+
+
 def latency_cells(result: SchemeResult) -> Iterator[list[str]]:
     for entry in result.latency:
         ours, theirs = phrases.milliseconds(entry.ms), phrases.milliseconds(entry.baseline_ms)
@@ -93,13 +104,13 @@ def line_cells(line: TimedLine) -> list[str]:
     """As `LINE_HEADINGS` has them."""
     scheme = line.scheme or "fastest float"
     kind = line.type if scheme.lower() == line.type.lower() else f"{line.type} as {scheme}"
-    times = ("≈" * line.is_estimated + phrases.milliseconds(own) for own in (line.ms, line.calls * line.ms))
+    times = ("≈" * line.is_estimated + phrases.milliseconds(own) for own in (line.ms, line.sum_ms))
     calls, gain = f"{line.calls:,.1f}".removesuffix(".0"), speed(line.float_ms / line.ms) if line.scheme else ""
     return [line.tower, kind, phrases.shape(line.shape), f"{line.tokens:,}", calls, *times, gain]
 
 
 LINE_HEADINGS, LINE_ALIGNMENT = (
-    ("Tower", "Type", "Shape", "Tokens", "Calls", "Each", "Sum", "Against float"),
+    ("Tower", "Type", "Shape", "Tokens", "Matmuls", "Each", "Sum", "Against float"),
     "<<>>>>><",
 )
 
@@ -109,3 +120,9 @@ def pass_verdict(report: PassReport) -> str:
     whose, rival, gain = ("its", "in floats", a.float_ms / a.ms) if a is b else ("B's", "A's", a.ms / b.ms)
     link = "as" if outcome(gain) == "level" else "than"
     return f"On {report.device}, {whose} matmuls are {speed(gain)} {link} {rival}."
+
+
+def is_unusual(report: LabReport) -> bool:
+    """Whether some scheme ran on another device than the first, or on code that is not tuned."""
+    timed = [own for own in report.results if own.latency]
+    return len({own.device for own in timed}) > 1 or any("untuned" in own.arithmetic for own in timed)

@@ -19,8 +19,8 @@ __all__ = ["BATCHES", "ChannelPeaks", "LabReport", "Latency", "SchemeResult", "q
 BATCHES = (1, 16, 256)
 
 _SECONDS_PER_CONTENDER = 0.1
-_UNSTEADY = 1.5
-_BUSY = "The same float matmul took very different times during this run, so the machine was busy. Run it again."
+UNSTEADY = 1.5
+BUSY = "The same matmul took very different times during this run, so the machine was busy. Run it again."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,7 +118,7 @@ def stream(
             report = replace(report, results=(*report.results, result), device=device)
         except InputError as error:
             report = replace(report, refused=(*report.refused, (scheme.name, str(error))))
-        busy = (_BUSY,) * (_BUSY not in report.notes and _unsteady(report.results))
+        busy = (BUSY,) * (BUSY not in report.notes and _unsteady(report.results))
         yield (report := replace(report, notes=report.notes + busy, waiting=report.waiting[1:]))
 
 
@@ -140,4 +140,5 @@ def _unsteady(results: Sequence[SchemeResult]) -> bool:
     timed = [result for result in results if result.latency]
     by_batch = zip(*(result.latency for result in timed if result.device == timed[0].device), strict=True)
     times = ([entry.baseline_ms for entry in entries] for entries in by_batch)
-    return any(max(own) > _UNSTEADY * min(own) for own in times)
+    is_steady = all(entry.is_steady for result in timed for entry in result.latency)
+    return not is_steady or any(max(own) > UNSTEADY * min(own) for own in times)

@@ -81,11 +81,13 @@ def configured(tensor: Tensor) -> Configured | None:
     exact = schemes.find(first)
     scheme = schemes.nearest_that_fits(exact or _substitute(tensor, tensor.bits, settings), tensor.shape[-1])
     found = (scheme, *filter(None, map(schemes.find, others)))
+    caveats = [f"The Lab has no {shortened(name, 60)}." for name in others if not schemes.find(name)]
     if scheme is not exact:
         lack = f"{exact.name} cannot take this shape" if exact else f"The Lab has no {shortened(tensor.type, 40)}"
-        return Configured(found, f"{lack}, so {scheme.name} stands in for it.")
-    omitted = _omitted(tensor, scheme, settings)
-    return Configured(found, f"{scheme.name} leaves out the configuration's {listed(omitted)}." if omitted else "")
+        caveats.append(f"{lack}, so {scheme.name} stands in for it.")
+    if omitted := _omitted(tensor, scheme, settings):
+        caveats.append(f"{scheme.name} leaves out the configuration's {listed(omitted)}.")
+    return Configured(found, " ".join(caveats))
 
 
 def _spellings(tensor: Tensor, name: str, settings: Mapping[str, Any]) -> list[str]:

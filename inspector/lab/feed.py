@@ -11,7 +11,9 @@ import numpy as np
 from inspector import engine
 from inspector.lab.matrix import Matrix
 from parsers import samples
+from parsers.access.opener import OpenFile
 from parsers.access.policy import OWNER, Policy
+from parsers.access.sources import Folder
 from parsers.catalogue import MAIN_TOWER, Catalogue, Tensor
 from parsers.errors import InputError
 from parsers.wording import axes, counted
@@ -27,7 +29,7 @@ _NAMED: tuple[Kind, ...] = ("gaussian", "outliers", "text")
 @dataclass(frozen=True)
 class Feed:
     kind: Kind = "gaussian"
-    content: str | np.ndarray = ""  # a text, where empty means our own; or a file's source, or its array
+    content: str | np.ndarray | Folder = ""  # a text, where empty means ours; or a source, an array or a picked file
     policy: Policy = OWNER
 
     @classmethod
@@ -84,11 +86,11 @@ def _captured(model: Catalogue, name: str, layers: int | None, row: bytes, text:
 
 
 def _from_array(feed: Feed, tensor: Tensor, columns: int) -> Fed:
-    if isinstance(feed.content, str):
-        values = samples.read_activations(feed.content, feed.policy, made.MOST_TOKENS)
-        name = feed.content.replace("\\", "/").rpartition("/")[2]
+    if isinstance(given := feed.content, np.ndarray):
+        values, name = given, "your array"
     else:
-        values, name = feed.content, "your array"
+        file = samples.open_file(given, feed.policy) if isinstance(given, str) else _only_file(given)
+        values, name = samples.read_activations(file, made.MOST_TOKENS), file.name
     if values.dtype.kind not in "fiu" or values.shape[-1:] != (columns,) or values.size < 2 * columns:
         raise InputError(
             f"{tensor.name} needs activations of [tokens, {columns}], with two tokens or more, but {name} has "
@@ -96,8 +98,15 @@ def _from_array(feed: Feed, tensor: Tensor, columns: int) -> Fed:
         )
     with np.errstate(over="ignore"):
         values = np.array(values.reshape(-1, columns)[: made.MOST_TOKENS], np.float32, order="C")
+    if len(values := values[values.any(axis=1)]) < 2:  # padding
+        raise InputError(f"{name} has fewer than two tokens that are not all zeros.")
     divide = len(values) - min(made.MOST_MEASURED, len(values) // 2)
     return _described(_checked(Activations(values[:divide], values[divide:]), "These"), f"those of {name}")
+
+
+def _only_file(folder: Folder) -> OpenFile:
+    name = next(iter(folder.listing()))
+    return OpenFile(name, folder.open(name))
 
 
 def _checked(activations: Activations, whose: str) -> Activations:

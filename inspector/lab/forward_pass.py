@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from inspector import engine, tasks
 from inspector.lab import choices, workload
+from inspector.lab.api import BUSY, UNSTEADY
 from inspector.lab.workload import Load, Matmul
+from inspector.summary import grouped
 from parsers.catalogue import Catalogue
 from parsers.errors import InputError
-from parsers.wording import axes
+from parsers.wording import axes, listed
 from quantkernels.results import ShapeTime
 
 _MOST_WEIGHTS = 1 << 26
@@ -35,6 +38,10 @@ class TimedLine:
     float_ms: float
     is_estimated: bool  # scaled up from fewer rows, or timed in a substitute's scheme
 
+    @property
+    def sum_ms(self) -> float:
+        return self.calls * self.ms
+
 
 @dataclass(frozen=True, kw_only=True)
 class TimedModel:
@@ -43,7 +50,7 @@ class TimedModel:
 
     @property
     def ms(self) -> float:
-        return sum(line.calls * line.ms for line in self.lines)
+        return sum(line.sum_ms for line in self.lines)
 
     @property
     def float_ms(self) -> float:
@@ -77,19 +84,26 @@ def stream(
     catalogues: Sequence[Catalogue], loads: Mapping[str, Load], backend: str | None = None
 ) -> tasks.Work[PassReport]:
     counted, omissions = zip(*(workload.lines(catalogue, loads) for catalogue in catalogues), strict=True)
+    uncalled = ["Every tower has 0 calls."] * (bool(loads) and not any(own.calls for own in loads.values()))
     for catalogue, lines, omitted in zip(catalogues, counted, omissions, strict=True):
         if not lines:
-            raise InputError(" ".join([f"{catalogue.name} has no matmul to time.", *omitted]))
+            raise InputError(" ".join([f"{catalogue.name} has no matmul to time.", *omitted, *uncalled]))
     matmuls = list(dict.fromkeys(line.matmul for lines in counted for line in lines))
     if len(matmuls) > _MOST_MATMULS:
         raise InputError(
             f"There are {len(matmuls):,} distinct matmuls; the limit is {_MOST_MATMULS}. Give some towers 0 calls."
         )
     hardware, times = engine.hardware(backend), {}
+    if hardware.backends[0] == "reference":
+        raise InputError("The reference backend has no latency. Choose cpu or triton.")
     for done, matmul in enumerate(matmuls):
         yield done / len(matmuls)
         times[matmul] = _time(matmul, hardware)
-    floats = {(own.shape, own.tokens): time.float_ms for own, time in times.items()}  # one figure for A and B
+    repeats = grouped(times, lambda own: (own.shape, own.tokens))
+    floats = {key: min(times[own].float_ms for own in same) for key, same in repeats.items()}  # one figure for A and B
+    is_steady = all(
+        time.is_steady and time.float_ms <= UNSTEADY * floats[own.shape, own.tokens] for own, time in times.items()
+    )
 
     def timed(line: workload.Line, calls: float) -> TimedLine:
         shape, scheme, tokens = line.matmul
@@ -108,19 +122,25 @@ def stream(
     models = tuple(
         TimedModel(
             name=catalogue.name,
-            lines=tuple(sorted(map(timed, lines, lines.values()), key=lambda own: -own.calls * own.ms)),
+            lines=tuple(sorted(map(timed, lines, lines.values()), key=lambda own: -own.sum_ms)),
         )
         for catalogue, lines in zip(catalogues, counted, strict=True)
     )
     notes = (
         _SCOPE,
+        *[BUSY] * (not is_steady),
         *(_EXPERTS for catalogue in catalogues if catalogue.architecture.active_experts),
         *(note for omitted in omissions for note in omitted),
         *(line.caveat for lines in counted for line in lines if line.caveat),
         *(note for time in times.values() for note in time.notes),
         *hardware.notes,
     )
-    return PassReport(device=hardware.device, loads=loads, models=models, notes=tuple(dict.fromkeys(notes)))
+    return PassReport(
+        device=listed(list(dict.fromkeys(time.device for time in times.values()))),
+        loads=loads,
+        models=models,
+        notes=tuple(dict.fromkeys(notes)),
+    )
 
 
 def _timed_rows(shape: tuple[int, int]) -> int:
@@ -134,6 +154,10 @@ def _time(matmul: Matmul, hardware: engine.Hardware) -> ShapeTime:
     if shape[1] * max(16, tokens) > 2 * _MOST_WEIGHTS:
         raise InputError(f"The rows of a {axes(shape)} matrix are too long to be timed with {tokens:,} tokens.")
     rows, scheme = _timed_rows(shape), choices.named([name])[0] if name else None
-    time = engine.on_its_thread(time_shape, (rows, shape[1]), scheme, tokens, hardware.backends, _SECONDS_PER_CONTENDER)
+    work = partial(time_shape, (rows, shape[1]), scheme, tokens, seconds=_SECONDS_PER_CONTENDER)
+    time, refusals = engine.on_backends(work, hardware.backends)
     scaled = [f"The time of {axes(shape)} is scaled up from {rows:,} rows."] * (rows < shape[0])
-    return ShapeTime(time.ms * shape[0] / rows, time.float_ms * shape[0] / rows, (*time.notes, *scaled))
+    stretch = shape[0] / rows
+    return time._replace(
+        ms=time.ms * stretch, float_ms=time.float_ms * stretch, notes=(*refusals, *time.notes, *scaled)
+    )

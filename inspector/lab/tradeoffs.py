@@ -18,6 +18,9 @@ def by_size(results: Sequence[SchemeResult]) -> list[Point]:
 
 
 def by_latency(results: Sequence[SchemeResult], batch: int) -> list[Point]:
+    """Of the first timed scheme's device. Another may have fallen back to the CPU."""
+    timed = [own for own in results if own.latency]
+    results = [own for own in timed if own.device == timed[0].device]
     return _points(results, lambda result: next((own.ms for own in result.latency if own.batch == batch), None))
 
 

@@ -13,7 +13,9 @@ from parsers.wording import counted, listed
 
 MOST_CALLS = 1_000_000
 
-_NOT_MULTIPLIED = re.compile(r"embd|embed(?!\w*_proj)|token_types|conv|norm|freqs|ssm_a\b|rel_b|mask")
+_NOT_MULTIPLIED = re.compile(
+    r"(embd|embed(?!\w*_proj)|token_types|conv|norm|freqs|ssm_a\b|rel_b|mask)\w*(\.\d+|\.weight)*$"
+)
 
 
 class Load(NamedTuple):

@@ -24,6 +24,10 @@ class Latency:
     def speedup(self) -> float:
         return self.baseline_ms / self.ms
 
+    @property
+    def is_steady(self) -> bool:
+        return all(high <= 3 * low for low, high in (self.spread_ms, self.baseline_spread_ms))
+
 
 @dataclass(frozen=True, kw_only=True)
 class ErrorMap:
@@ -49,6 +53,8 @@ class ChannelPeaks(NamedTuple):
 class ShapeTime(NamedTuple):
     ms: float
     float_ms: float
+    device: str
+    is_steady: bool = True
     notes: tuple[str, ...] = ()
 
 

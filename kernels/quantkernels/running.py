@@ -17,6 +17,7 @@ from quantkernels.results import Latency
 
 Outcome = TypeVar("Outcome")
 
+_PEAK_EXPONENT = 4  # activations of any size are brought there by a power of two, so that they fit float16
 _CHECKED_TOKENS = 48  # of a larger batch, spread from its first to its last
 
 
@@ -71,7 +72,8 @@ class Runner:
         The matmul is checked on what the transform really gave, since a last bit there can change a rounding.
         """
         tokens = np.unique(np.linspace(0, len(activations) - 1, _CHECKED_TOKENS).astype(int))
-        inputs = torch.from_numpy(activations).to(self._backend.device, self.kernel.dtype)
+        unit = np.float32(2.0 ** (np.frexp(np.abs(activations).max())[1] - _PEAK_EXPONENT))
+        inputs = torch.from_numpy(activations / unit).to(self._backend.device, self.kernel.dtype)
         if self._transform and self._layer.basis:
             expected, inputs = self._layer.basis.of_inputs(_floats(inputs)[tokens]), self._transform(inputs)
             self._check(f"its transform at batch {len(inputs)}", _floats(inputs)[tokens] - expected, norm(expected))
@@ -81,7 +83,7 @@ class Runner:
         # Measured against the outputs' typical size, since one output can cancel to nearly nothing by chance.
         typical = max(norm(expected), norm(rounded) * self._weights_norm / rounded.shape[1] ** 0.5)
         self._check(f"at batch {len(inputs)} it", outputs[tokens, : expected.shape[1]] - expected, typical)
-        return outputs
+        return outputs * unit
 
     def latencies(self, original: np.ndarray, batches: Sequence[int], seconds: float) -> tuple[Latency, ...]:
         """Against the fastest float matmul by `original`. Each contender gets `seconds` at each batch size."""

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import torch
 
-from quantkernels import baseline, timing
+from quantkernels import baseline, machine, timing
 from quantkernels.activations import Activations, gaussian
 from quantkernels.backends.backend import Backend
 from quantkernels.errors import BackendError
@@ -36,11 +36,11 @@ def _time(shape: tuple[int, int], scheme: Scheme | None, tokens: int, seconds: f
         kernel = baseline.fastest(torch.from_numpy(original), tokens, backend.device)
         rotation = timing.Rotation.past_the_cache(kernel, backend.device)
         (spread,) = timing.race([rotation], torch.from_numpy(gaussian(tokens, columns)), seconds)
-        return ShapeTime(spread.median, spread.median)
+        return ShapeTime(spread.median, spread.median, machine.describe(backend.device))
     packed = scheme.quantize(few, Means(backend.encoder, Activations.gaussian(columns).calibration))
     data = np.resize(packed.data, (-(-rows * len(packed.data) // _ROWS), packed.data.shape[1]))
     layer = scheme.unpack(replace(packed, data=data, shape=shape))
     (found,) = Runner(backend, layer, scheme.unpack(packed).weight.dequantize()[:rows]).latencies(
         original, [tokens], seconds
     )
-    return ShapeTime(found.ms, found.baseline_ms)
+    return ShapeTime(found.ms, found.baseline_ms, machine.describe(backend.device), found.is_steady)

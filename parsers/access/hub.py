@@ -49,6 +49,10 @@ class HubFolder:
         revision = f"@{self.revision.replace('/', '%2F')}" if self.revision else ""
         return f"hf:{self.repository}{revision}/{self.prefix}{name}"
 
+    def pinned(self, name: str | None) -> str:
+        """A source that opens `name`, or the folder, at this commit."""
+        return f"hf:{self.repository}@{self.commit}/{self.prefix}{name or ''}".rstrip("/")
+
 
 def locate(repository: str, revision: str | None, path: str, policy: Policy) -> tuple[HubFolder, str | None]:
     """The folder at `path`, or the folder and name of the file there."""

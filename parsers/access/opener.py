@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from parsers.access.meter import MeteredFolder
 from parsers.access.policy import Policy
 from parsers.access.sources import ByteSource, Folder, Locator, stays_inside
 from parsers.errors import InputError
@@ -19,8 +20,9 @@ _CONCURRENT_FILES = 8
 class OpenFile:
     """A file, with as much of its beginning in memory as has been asked for."""
 
-    def __init__(self, name: str, source: ByteSource) -> None:
-        self.name = name
+    def __init__(self, name: str, source: ByteSource, growth: float = 2) -> None:
+        """A header of unknown length is read in prefixes that grow by `growth`."""
+        self.name, self.growth = name, growth
         self.head = source.read(0, HEAD_BYTES)  # enough to tell the format
         self.size = source.size
         self.version = source.version
@@ -51,11 +53,13 @@ class Opener:
         self.folder = folder
         self.policy = policy
         self._progress = progress
+        limit = folder.is_remote and policy.header_limit
+        self._open = MeteredFolder(folder, limit, "to open one source").open if limit else folder.open
         self._files: dict[str, OpenFile] = {}
 
     def open(self, name: str) -> OpenFile:
         if name not in self._files:
-            self._files[name] = OpenFile(name, self.folder.open(name))
+            self._files[name] = OpenFile(name, self._open(name), getattr(self.folder, "growth", 2))
         return self._files[name]
 
     def read_each(self, names: Sequence[str], read: Callable[[OpenFile], T]) -> list[T | InputError]:

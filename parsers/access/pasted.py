@@ -9,8 +9,10 @@ from parsers.errors import NotFoundError
 
 NAME = "Pasted text"
 
-# What no path or address holds: a line break, JSON, a table's cells, a log's record, or a great many words.
-_TEXT = re.compile(r"""[\n\r]|\{\s*+"|\s\|\s|Linear\(\d|\],\s*+type\s*+=|,"\(\d|:shape=\(|^(?:\S++\s++){40}""")
+# What no path or address holds: a line break, JSON, a table's cells, a log's record, a snapshot, or a great many words.
+_TEXT = re.compile(
+    r"""^snapshot:|[\n\r]|\{\s*+"|\s\|\s|Linear\(\d|\],\s*+type\s*+=|,"\(\d|:shape=\(|^(?:\S++\s++){40}"""
+)
 
 
 def is_text(source: str) -> bool:

@@ -12,6 +12,7 @@ class Policy:
     hub_token: bool = True
     standard_input: bool = True
     fetch_limit: int | None = None  # bytes from one remote file in one operation
+    header_limit: int | None = None  # bytes from all remote files, to open one source
     granted: frozenset[str] = frozenset()  # sources, and folders' contents, that are open whatever the rest says
 
     def granting(self, *sources: str) -> "Policy":
@@ -20,4 +21,11 @@ class Policy:
 
 OWNER = Policy()
 OWNER_IN_BROWSER = Policy(standard_input=False)
-VISITOR = Policy(any_path=False, any_url=False, hub_token=False, standard_input=False, fetch_limit=1_000_000_000)
+VISITOR = Policy(
+    any_path=False,
+    any_url=False,
+    hub_token=False,
+    standard_input=False,
+    fetch_limit=1_000_000_000,
+    header_limit=128_000_000,
+)

@@ -203,8 +203,7 @@ class _Walk:
                 raise self._damaged(f"its header runs past the limit of {byte_size(limits.GGUF_HEADER_BYTES)}")
             if end > self._file.size:
                 raise self._ended()
-            # Doubling keeps the requests few, and what is fetched within twice the header.
-            self._file.prefix(max(end, 2 * len(self._data), _LEAST_FETCH))
+            self._file.prefix(max(end, int(self._file.growth * len(self._data)), _LEAST_FETCH))
             if end > len(self._data):
                 raise self._ended()
         self._position = end

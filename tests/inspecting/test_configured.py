@@ -25,7 +25,7 @@ def log(*layers):
         ("int8-row", 8, 8, {"group_size": 512}, ["w8a8"], ""),
         ("int4-g128", 4, 8, {}, ["int4-g128"], "8-bit activations"),
         ("fp8-row", 8, None, {}, ["fp8"], ""),
-        ("fp8-b128", 8, 8, {}, ["fp8"], "stands in"),
+        ("fp8-b128", 8, 8, {}, ["fp8"], "stands in for it. fp8 leaves out the configuration's 8-bit"),
         ("nf4-dq", 4, None, {}, ["nf4"], "stands in"),
         ("exl3-3.5", 3.5, None, {}, ["tcq-3.5"], "stands in"),
         ("TCQ-4.25", 4.25, None, {"L": 16}, ["tcq-4.25"], ""),
@@ -78,9 +78,9 @@ def timed(monkeypatch):
     """A clock by which a scheme takes 1 ms for each token, and floats 2 ms. Lists what was timed."""
     calls = []
 
-    def time_shape(shape, scheme, tokens, *_):
+    def time_shape(shape, scheme, tokens, *_, seconds):
         calls.append((shape, scheme and scheme.name, tokens))
-        return ShapeTime(tokens * (1.0 if scheme else 2.0), 2.0 * tokens)
+        return ShapeTime(tokens * (1.0 if scheme else 2.0), 2.0 * tokens, "a clock")
 
     monkeypatch.setattr("quantkernels.shapes.time_shape", time_shape)
     return calls

@@ -3,7 +3,6 @@
 import csv
 import json
 import re
-from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect
@@ -11,7 +10,6 @@ from playwright.sync_api import expect
 from inspector import open_model, quantize
 from tests.page.actions import go_to, point_at, run_lab, selected, type_source, visit
 from tests.support.files import floats, gaussian, gguf_bytes
-from tests.support.processes import QUANTSCOPE, serving
 
 
 def test_open_click_a_cell_run_the_lab_and_read_the_result(page, app, tiny_gguf):
@@ -215,14 +213,3 @@ def test_file_without_tensors_after_a_model(page, app, tiny_gguf, tmp_path):
     expect(page.locator("#map .hm")).to_be_hidden()
     type_source(page, tiny_gguf)
     expect(page.locator("#map .hm")).to_be_visible()
-
-
-def test_hosted_page_opens_its_start_up_source_and_no_other(page, tiny, tiny_gguf, server):
-    with serving([*QUANTSCOPE, "open", tiny_gguf, "--hosted"]) as url:
-        page.goto(url)
-        expect(page.locator(".headline h1")).to_have_text("tiny.gguf")
-        type_source(page, f"{server.url}/model.gguf")
-        expect(page.get_by_role("alert")).to_contain_text("no other URL")
-        page.goto(f"{url}?{urlencode({'a': tiny})}")
-        expect(page.get_by_role("alert")).to_contain_text("does not open its own files")
-    assert server.requests == []

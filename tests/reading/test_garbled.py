@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from inspector import InputError, check, export, metadata, read_weights, summary
 from tests.support.files import Stored, floats, gaussian, gguf_bytes, safetensors_bytes
-from views.page.shelf import Model
+from views.model import Model
 
 FILES = {
     "gguf": gguf_bytes(

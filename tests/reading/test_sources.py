@@ -102,11 +102,6 @@ def test_folder_without_a_model_says_what_it_has(tmp_path):
         open_model(tmp_path)
 
 
-def test_picked_files_open_together_though_they_lie_apart(tiny, tmp_path):
-    files = (shutil.copy(tiny / "config.json", tmp_path), str(tiny / "model.safetensors"))
-    assert Request("", VISITOR.granting(*files), files).open().architecture.layers == 4
-
-
 def test_catalogue_survives_pickling_with_its_weights(tiny_gguf):
     catalogue = open_model(tiny_gguf)
     copy = pickle.loads(pickle.dumps(catalogue))
@@ -127,8 +122,6 @@ def test_visitor_reaches_only_the_paths_that_were_granted(tiny, tiny_gguf):
     for source in (tiny_gguf, tiny / ".." / tiny_gguf.name, tiny_gguf.as_uri(), tiny / "../absent"):
         with pytest.raises(InputError, match="does not open its own files"):
             Request(str(source), policy).open()
-    with pytest.raises(InputError, match="does not open its own files"):
-        Request("", policy, (str(tiny_gguf),)).open()
 
 
 def test_granted_repository_or_url_grants_no_path(tiny_gguf, monkeypatch):

@@ -15,12 +15,16 @@ def environment(**variables):
     return {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "kernels")]), **variables}
 
 
-@contextmanager
-def serving(command, **options):
-    """Starts a command that serves the page, and yields its address."""
+def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def serving(command, port=None, **options):
+    """Starts a command that serves the page, and yields its address."""
+    port = port or free_port()
     arguments = [*map(str, command), "--no-browser", "--port", str(port)]
     options.setdefault("env", environment())
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, **options) as process:

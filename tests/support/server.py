@@ -1,5 +1,6 @@
 """A web server on loopback that serves byte ranges, counts what it sends, and can play the Hub."""
 
+import base64
 import json
 import re
 import threading
@@ -25,10 +26,13 @@ class FileServer(ThreadingHTTPServer):
         self.longest_answer = None
         self.requests = []  # (path, headers)
         self.sent = 0
+        self.spaces = {}  # name: (how it was created, {path: bytes})
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
 
 class _Handler(BaseHTTPRequestHandler):
+    _fault = None
+
     def log_message(self, *arguments):
         pass
 
@@ -42,6 +46,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(self._fault)
         elif path in server.redirects:
             self._send(302, Location=server.redirects[path])
+        elif match := re.fullmatch(r"api/spaces/([^/]+/[^/]+)/tree/main", path):
+            self._json([{"type": "file", "path": own, "size": 0, "oid": ""} for own in server.spaces[match[1]][1]])
         elif match := re.fullmatch(r"api/models/([^/]+/[^/]+)(?:/revision/(.+))?", path):
             self._hub(*match.groups(), None)
         elif match := re.fullmatch(r"([^/]+/[^/]+)/resolve/([^/]+)/(.+)", path):
@@ -50,6 +56,37 @@ class _Handler(BaseHTTPRequestHandler):
             self._file(server.files[path])
         else:
             self._send(404)
+
+    def do_POST(self):
+        """As much of the Hub as publishing a Space needs."""
+        server, path, body = self.server, self.path[1:], self.rfile.read(int(self.headers["Content-Length"]))
+        server.requests.append((path, self.headers))
+        if path == "api/validate-yaml":
+            self._json({})
+        elif self.headers.get("Authorization") != f"Bearer {server.token}":
+            self._send(403, b'{"error": "This token may not write"}', Content_Type="application/json")
+        elif path == "api/repos/create":
+            name = "{organization}/{name}".format(**json.loads(body))
+            server.spaces.setdefault(name, (json.loads(body), {}))
+            self._json({"url": f"{server.url}/spaces/{name}"})
+        elif "/preupload/" in path:
+            self._json(
+                {
+                    "files": [
+                        {**own, "uploadMode": "regular", "shouldIgnore": False} for own in json.loads(body)["files"]
+                    ]
+                }
+            )
+        else:
+            name = re.match(r"api/spaces/([^/]+/[^/]+)/commit/", path)[1]
+            for line in map(json.loads, body.splitlines()[1:]):
+                server.spaces[name][1].pop(line["value"]["path"], None)
+                if line["key"] == "file":
+                    server.spaces[name][1][line["value"]["path"]] = base64.b64decode(line["value"]["content"])
+            self._json({"commitUrl": f"{server.url}/spaces/{name}/commit/{COMMIT}", "commitOid": COMMIT})
+
+    def _json(self, value):
+        self._send(200, json.dumps(value).encode(), Content_Type="application/json")
 
     def _hub(self, name, revision, path):
         files, access = self.server.repositories.get(name, (None, None))

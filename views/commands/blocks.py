@@ -21,8 +21,10 @@ from views.commands.terminal import (
     Dtype,
     Imatrix,
     Source,
+    check_not_an_input,
     check_one_format,
     open_source,
+    save,
     say,
     say_finding,
     table,
@@ -94,13 +96,8 @@ def _write(plan: plans.Plan, target: str, inputs: list[str | None]) -> None:
     if target == "-":
         sys.stdout.write(plan_csv(plan))
         return
-    path = Path(target).expanduser()
-    try:
-        if path.exists() and any(own and Path(own).exists() and path.samefile(own) for own in inputs):
-            raise InputError(f"{target} is an input, and inputs are never written to. Name another file.")
-        path.write_text(plan_csv(plan), encoding="utf-8", errors="backslashreplace", newline="")
-    except OSError as error:
-        raise InputError(f"{target} cannot be written: {error.strerror}.") from None
+    check_not_an_input(Path(target), *inputs)
+    save(Path(target), plan_csv(plan))
     print(f"Wrote {counted(len(plan.rows), 'row')} to {printable(target)}.", file=sys.stderr)
 
 

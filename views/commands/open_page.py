@@ -11,8 +11,11 @@ from inspector import SeveralModelsError
 from parsers.access.locate import tidy
 from parsers.access.policy import OWNER_IN_BROWSER, VISITOR, Policy
 from views.commands.terminal import Dtype
+from views.page import zero_gpu
+from views.page.limits import Limits
 from views.page.shelf import Shelf
 from views.page.site import Site
+from views.space import address
 
 
 def open_page(
@@ -24,22 +27,37 @@ def open_page(
     hosted: Annotated[
         bool, typer.Option("--hosted", help="Treat visitors as strangers. Implied by any address but loopback.")
     ] = False,
+    space: Annotated[
+        str | None,
+        typer.Option(envvar="QUANTSCOPE_SPACE", help="The Space that links point at: owner/name, or a server's URL."),
+    ] = None,
+    password: Annotated[str | None, typer.Option(envvar="QUANTSCOPE_PASSWORD", help="Visitors must give it.")] = None,
     dtype: Dtype = None,
 ) -> None:
     """Open the page in a browser."""
     on_space = "SPACE_ID" in os.environ
+    if os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true"):
+        zero_gpu.borrow()
     host = host or ("0.0.0.0" if on_space else "127.0.0.1")
     hosted = hosted or on_space or not _is_loopback(host)
     policy: Policy = VISITOR if hosted else OWNER_IN_BROWSER
     starts = tuple(tidy(start) for start in (source, other) if start)
-    site = Site(policy.granting(*starts), hosted, starts, Shelf(), dtype)
+    site = Site(
+        policy.granting(*starts),
+        hosted,
+        starts,
+        Shelf(),
+        dtype,
+        address(space) if space else None,
+        Limits.hosted() if hosted else Limits(),
+    )
     for start in starts:  # a bad source should fail here, not in the browser; with several models, the page lists them
         with suppress(SeveralModelsError):
             site.request(start, dtype).open()
 
     from views.page.server import serve  # Gradio takes seconds to import
 
-    serve(site, host, port, open_browser=not (no_browser or on_space))
+    serve(site, host, port, password, open_browser=not (no_browser or on_space))
 
 
 def _is_loopback(host: str) -> bool:

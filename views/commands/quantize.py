@@ -11,7 +11,6 @@ from inspector.lab import api, choices
 from inspector.lab.feed import Feed
 from parsers import samples
 from parsers.access.policy import OWNER
-from parsers.wording import listed
 from views import lab_phrases, phrases
 from views.commands import terminal
 from views.commands.terminal import AsCsv, AsJson, Backend, Batches, Dtype, Imatrix, Source, open_source, say, table
@@ -88,8 +87,8 @@ def _describe(report: api.LabReport) -> None:
         rows = (row for result in timed for row in lab_phrases.latency_cells(result))
         table(lab_phrases.LATENCY_HEADINGS, rows, lab_phrases.LATENCY_ALIGNMENT)
         say(lab_phrases.verdict(timed[0]))
-    if best := lab_phrases.best_for_size(report.results):
-        say(f"The least output error for the size: {listed(best, len(best))}.")
+    if best := lab_phrases.tradeoff(report.results):
+        say(best)
     for _, reason in report.refused:
         say(("Not run: ", "bold yellow"), reason)
     for note in lab_phrases.notes(report):

@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -86,3 +87,22 @@ def open_side(letter: str, source: str, dtype: str | None, rules: str | None) ->
         return catalogue if rules is None else Request(source, rules=rules).applied_to(catalogue)
     except InputError as error:
         raise InputError(f"Rules for {letter}: {error}") from None
+
+
+def open_sides(a: str, b: str | None, dtype: str | None, rules_a: str | None, rules_b: str | None) -> list[Catalogue]:
+    """Rules for B with no source of its own apply to A's."""
+    return [open_side("A", a, dtype, rules_a), *([open_side("B", b or a, dtype, rules_b)] if b or rules_b else ())]
+
+
+def check_not_an_input(path: Path, *inputs: str | None) -> None:
+    for own in filter(None, inputs):
+        with suppress(OSError, ValueError):
+            if path.expanduser().samefile(Path(own).expanduser()):
+                raise InputError(f"{path} is an input, and inputs are never written to. Name another file.")
+
+
+def save(path: Path, text: str) -> None:
+    try:
+        path.expanduser().write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+    except OSError as error:
+        raise InputError(f"{path} cannot be written: {error.strerror}.") from None

@@ -11,7 +11,7 @@ from inspector.lab import forward_pass, workload
 from parsers.metadata import as_count
 from views import lab_phrases, phrases
 from views.commands import terminal
-from views.commands.terminal import AsCsv, AsJson, Backend, Dtype, RulesA, RulesB, Source, open_side, say, table
+from views.commands.terminal import AsCsv, AsJson, Backend, Dtype, RulesA, RulesB, Source, say, table
 
 
 def time(
@@ -33,10 +33,7 @@ def time(
     """Time the matmuls of one forward pass, each in its tensor's own scheme."""
     terminal.check_one_format(as_json, as_csv)
     counts = _by_tower("--tokens", tokens), _by_tower("--calls", calls)
-    catalogues = [
-        open_side("A", a, dtype, rules_a),
-        *([open_side("B", b or a, dtype, rules_b)] if b or rules_b else ()),
-    ]
+    catalogues = terminal.open_sides(a, b, dtype, rules_a, rules_b)
     with terminal.working("Timing") as update:
         work = forward_pass.stream(catalogues, workload.loads(catalogues, *counts), backend)
         report = tasks.finish(work, lambda share: update(f"Timing, {share:.0%}"))

@@ -11,11 +11,17 @@ from inspector.lab.tradeoffs import Point
 from views import lab_phrases, palette, phrases
 from views.figures.style import axis, figure, log_ticks
 
-_SYMBOLS = ("circle", "square", "diamond", "triangle-up", "star")
+_SYMBOLS = {"ggml": "circle", "integer groups": "square", "floats and tables": "diamond", "trellis": "star"}
 _MOST_NAMED = 6
 _WIDTH, _HEIGHT = 380, 270  # about what a frontier has to draw in, in pixels
 _LETTER, _LINE, _MARKER = 6.2, 13, 7
-_PLACES = {"middle right": (1, 0), "top center": (0, 1), "middle left": (-1, 0), "bottom center": (0, -1)}
+_PLACES = {
+    "top right": (1, 1),
+    "middle left": (-1, 0),
+    "bottom left": (-1, -1),
+    "middle right": (1, 0),
+    "bottom right": (1, -1),
+}
 
 Area = tuple[float, float, float, float]  # its middle, and half of its size
 
@@ -23,7 +29,6 @@ Area = tuple[float, float, float, float]  # its middle, and half of its size
 def frontier(points: Sequence[Point], colours: Mapping[str, str], focus: str, title: str, unit: str) -> go.Figure:
     """A line joins the schemes that no other beats on both axes. The rest are paler."""
     across, down = _span([own.cost for own in points], 0.14), _span([100 * own.error for own in points], 0.1)
-    families = list(dict.fromkeys(own.result.family for own in points))
     best, places = [own for own in points if own.is_best], _label_places(points, across, down, focus)
     steps = {"color": palette.NEUTRAL, "width": 1, "dash": "dot", "shape": "hv"}
     line = go.Scatter(
@@ -44,7 +49,7 @@ def frontier(points: Sequence[Point], colours: Mapping[str, str], focus: str, ti
         customdata=names,
         marker={
             "color": [colours[name] for name in names],
-            "symbol": [_SYMBOLS[families.index(own.result.family) % len(_SYMBOLS)] for own in points],
+            "symbol": [_SYMBOLS.get(own.result.family, "triangle-up") for own in points],
             "size": [12 if own.is_best else 9 for own in points],
             "opacity": [1 if own.is_best or own.result.scheme == focus else 0.6 for own in points],
             "line": {"color": palette.SELECTION, "width": [2 * (name == focus) for name in names]},
@@ -91,7 +96,7 @@ def _label_places(
         name = point.result.scheme
         (x, y), half = spots[name], _LETTER * len(name) / 2
         for place, (right, up) in _PLACES.items():
-            area = (x + right * (_MARKER + half), y + up * (_MARKER + _LINE / 2), half, _LINE / 2)
+            area = (x + right * (_MARKER + half), y + up * (_MARKER + _LINE) / 2, half, _LINE / 2)
             if half <= area[0] <= _WIDTH - half and not any(_overlap(area, other) for other in taken):
                 taken.append(area)
                 places[name] = place
@@ -117,6 +122,8 @@ def _by_batch(
     """The float matmul is the one that took turns with the picked scheme. Of many, the legend names only that."""
     timed = sorted((own for own in results if own.latency), key=lambda own: own.scheme == focus)
     batches = [entry.batch for entry in timed[-1].latency]
+    if len(batches) == 1:
+        return _bars(timed, colours, title, field)
     order = sorted(range(len(batches)), key=batches.__getitem__)
 
     def trace(name: str, entries: Sequence[Any], prefix: str, line: dict[str, Any], **settings: Any) -> go.Scatter:
@@ -150,3 +157,22 @@ def _by_batch(
     heights = _axis(title, _span([value for own in traces for value in own.y], 0.06))
     tokens = axis("Batch, tokens", type="log", tickvals=sorted(batches), showgrid=False)
     return figure(traces, 290, showlegend=True, xaxis=tokens, yaxis=heights)
+
+
+def _bars(timed: Sequence[SchemeResult], colours: Mapping[str, str], title: str, field: str) -> go.Figure:
+    """For one batch size. The fastest stands on top."""
+    ranked = sorted(timed, key=lambda own: own.latency[0].ms)
+    names = [own.scheme for own in ranked]
+    values = [*(getattr(own.latency[0], field) for own in ranked), getattr(timed[-1].latency[0], f"baseline_{field}")]
+    bars = go.Bar(
+        y=[*names, "fastest float"],
+        x=values,
+        orientation="h",
+        marker_color=[*map(colours.get, names), palette.NEUTRAL],
+        text=[f"{value:.3g}" for value in values],
+        textposition="outside",
+        customdata=[*names, None],
+        hoverinfo="none",
+    )
+    lengths = axis(f"{title}, at batch {timed[0].latency[0].batch}", range=[0, 1.18 * max(values)])
+    return figure([bars], 56 + 24 * len(values), xaxis=lengths, yaxis=axis(autorange="reversed", showgrid=False))

@@ -1,6 +1,6 @@
 """A titled figure that appears only when there is something to draw."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import gradio as gr
@@ -9,6 +9,7 @@ import plotly.graph_objects as go
 from views.colouring import Swatch
 from views.page import wiring
 from views.page.wiring import Updates, heading, html, plot
+from views.panels import Panel
 
 
 class Box:
@@ -38,3 +39,26 @@ class Box:
 
     def hide(self) -> Updates:
         return self.under("", None)
+
+
+class Boxes:
+    """A box for each of some `panels`, by their keys. They are made where the layout wants them."""
+
+    def __init__(self) -> None:
+        self._boxes: dict[str, Box] = {}
+        self.outputs: list[Any] = []
+
+    def add(self, *keys: str, selects: str | None = None) -> None:
+        for key in keys:
+            self._boxes[key] = Box(key, selects)
+            self.outputs += self._boxes[key].outputs
+
+    def show(self, panels: Iterable[Panel], headers: Mapping[str, str] | None = None) -> Updates:
+        """The others are hidden. A panel with one of the `headers` gets that in place of its title."""
+        updates = {output: value for box in self._boxes.values() for output, value in box.hide().items()}
+        for key, figure, title, remark, leads, legend in panels:
+            box, header = self._boxes[key], (headers or {}).get(key)
+            updates |= (
+                box.under(header, figure) if header else box.show(figure, title, remark, leads=leads, legend=legend)
+            )
+        return updates

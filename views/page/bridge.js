@@ -3,7 +3,7 @@
 const EVENTS = [
   'tensor', 'example', 'choice', 'pick', 'dismiss', 'lab', 'sort', 'turn', 'export', 'scheme', 'dtype',
   'rules', 'side', 'swap', 'close', 'pair', 'changes', 'measure', 'halt', 'blocks', 'tile', 'study', 'poll', 'save',
-  'sweep', 'batch', 'results', 'time', 'desist',
+  'sweep', 'batch', 'results', 'time', 'desist', 'files', 'attachment', 'array', 'sharing', 'keep', 'revisit',
 ];
 
 // With a <base>, Plotly writes the whole address into its clip paths, and the plots go blank when that changes.
@@ -79,25 +79,3 @@ new MutationObserver(() => {
     chip.parentElement.scrollTop = chip.offsetTop - chip.parentElement.clientHeight / 2;
   }
 }).observe(document.body, { childList: true, subtree: true, attributeFilter: ['class', 'style'] });
-
-// Python answers through this component's value: a link to show, or a file to save.
-watch('value', () => {
-  const { link, fresh, title, file } = props.value ?? {};
-  if (link !== undefined) {
-    const url = new URL(location);
-    const theme = url.searchParams.get('__theme');
-    const sources = () => `${url.searchParams.get('a')} ${url.searchParams.get('b') ?? url.searchParams.has('rules_b')}`;
-    const before = sources();
-    url.search = [link, theme && `__theme=${encodeURIComponent(theme)}`].filter(Boolean).join('&');
-    history[fresh && sources() !== before ? 'pushState' : 'replaceState'](null, '', url);
-    document.title = title;
-  }
-  if (file) {
-    const href = URL.createObjectURL(new Blob([file.text]));
-    Object.assign(document.createElement('a'), { href, download: file.name }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
-  }
-});
-
-// The address holds the state, so Back and Forward only need to load it.
-addEventListener('popstate', () => location.reload());

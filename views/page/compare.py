@@ -10,9 +10,9 @@ import gradio as gr
 from inspector import Comparison
 from inspector.comparing import values
 from inspector.comparing.verdict import verdict
-from views import markup
+from views import markup, panels
 from views.figures import compare_charts, compare_maps
-from views.page.box import Box
+from views.page.box import Box, Boxes
 from views.page.changes import ChangesTable
 from views.page.fit import FitPanel
 from views.page.site import View, Visit
@@ -39,33 +39,27 @@ class CompareTab:
             with gr.Column(scale=0, min_width=260, elem_classes="box side"):
                 self._card = html()
         with gr.Row(elem_classes=["ragged", "optional"]):
-            self._roles, self._layers = Box("role-changes"), Box("layer-changes")
+            self._growth = Boxes()
+            self._growth.add("role-changes", "layer-changes")
         self._rest, self.fit = html(), FitPanel(wiring)
-        self._boxes = (*self._maps, self._difference, self._errors, self._scatter, self._roles, self._layers)
+        self._boxes = (*self._maps, self._difference, self._errors, self._scatter)
         self._texts = (self._outside, self._status, self._card, self._changes.table, self._rest)
-        self.outputs = [self._versus, *self._texts, *self.fit.outputs]
+        self.outputs = [self._versus, *self._texts, *self.fit.outputs, *self._growth.outputs]
         self.outputs += [output for box in self._boxes for output in box.outputs]
 
         wiring.bridge.measure(self._measure, [wiring.visit], **wiring.settings(self.outputs, long=True))
         wiring.on_click("halt", self._halt, [self._status])
 
     def opened(self, view: View) -> Updates:
-        updates = self.fit.draw(view)
+        updates = self.fit.draw(view) | self._growth.show(panels.of_changes(view.pairing) if view.pairing else ())
         if view.pairing is None:
             updates |= {output: value for box in self._boxes for output, value in box.hide().items()}
             return updates | dict.fromkeys(self._texts, "") | {self._versus: markup.render("invitation")}
         comparison = view.pairing.comparison
-        roles = comparison.by_role()
-        layers = (
-            comparison.by_layer() if any(pair.place.layer is not None for own in roles for pair in own.pairs) else {}
-        )
-        remark = "from A to B" + ", estimated" * any(own.is_estimated for own in roles)
         return {
             **updates,
             self._versus: markup.render("versus", comparison=comparison, sentence=verdict(comparison)),
             self._rest: markup.render("leftovers", pairing=view.pairing, comparison=comparison),
-            **self._roles.show(compare_charts.by_role(roles) if roles else None, "Bytes by role", remark),
-            **self._layers.show(compare_charts.by_layer(layers) if layers else None, "Bytes by layer", remark),
             **self._measured(view, view.pairing),
         }
 
@@ -125,7 +119,9 @@ class CompareTab:
             view = self._wiring.site.view(visit)
             if view.pairing is None:
                 return
-            with closing(values.stream(view.pairing.comparison)) as stream:
+            limits, whole = self._wiring.site.limits, view.pairing.comparison
+            work = values.stream(replace(whole, a=limits.metered(whole.a), b=limits.metered(whole.b)))
+            with closing(limits.scans.bounded(work, values.Progress({}, len(whole.shared.pairs), 0))) as stream:
                 for progress in stream:
                     if visit.measuring is not run:
                         return

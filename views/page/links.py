@@ -1,10 +1,10 @@
-"""A view as a query string, and back. Picked files, pasted text and very long rules do not travel."""
+"""A view as an address, and back. What is long or private stands in its fragment, which no server is sent."""
 
 from collections.abc import Mapping
 from contextlib import suppress
-from urllib.parse import urlencode
+from urllib.parse import parse_qsl, urlencode
 
-from inspector import InputError, memory
+from inspector import Catalogue, InputError, memory, sharing
 from inspector.opening import Request
 from parsers.metadata import as_count
 from views import contrast
@@ -13,24 +13,51 @@ from views.page.site import SIDES, TABS, Budget, Site, View, Visit
 
 Link = Mapping[str, str]
 
-_DTYPE_KEYS = {"a": "dtype", "b": "dtype_b"}
-_LONGEST_RULES = 4000
+DTYPE_KEYS = {"a": "dtype", "b": "dtype_b"}
+LONGEST_FRAGMENT = 32_000
+
+_LAB_KEYS = ("lab_expert", "schemes", "batches", "activations", "text")
+_LONGEST_IN_QUERY = 1000
+_MOST_TENSORS = 4000  # more would not fit, so no time is spent on trying
 
 
-def of(view: View) -> str:
-    visit = view.visit
-    if not (first := visit.sides["a"].source) or not first.address:
-        return ""
+def of(view: View) -> tuple[str, str]:
+    """For this browser's own address bar. A source that has no address stands there as a snapshot, if that fits."""
     link: dict[str, str | None] = {}
-    for key, side in visit.sides.items():
-        if side.source is None or side.source.address:
-            link |= {key: side.source.address, _DTYPE_KEYS[key]: side.source.dtype} if side.source else {}
-            link[f"rules_{key}"] = side.rules if len(side.rules) <= _LONGEST_RULES else None
-    return encoded(link | state(view))
+    for key, side in view.visit.sides.items():
+        if side.source and key in view.models:
+            catalogue = view.models[key].catalogue
+            address = side.source.address
+            link |= {
+                key: address or _snapshot(catalogue.base or catalogue),
+                DTYPE_KEYS[key]: address and side.source.dtype,
+            }
+        link[f"rules_{key}"] = side.rules if link.get(key, True) else None
+    query, fragment = encoded(link | state(view)) if link.get("a") else ("", "")
+    return query, fragment if len(fragment) <= 8 * LONGEST_FRAGMENT else ""
 
 
-def encoded(link: Mapping[str, str | None]) -> str:
-    return urlencode({key: value for key, value in link.items() if value}, safe="/:@", errors="replace")
+def _snapshot(catalogue: Catalogue) -> str | None:
+    with suppress(InputError):
+        return sharing.snapshot(catalogue) if len(catalogue.tensors) <= _MOST_TENSORS else None
+    return None
+
+
+def encoded(link: Mapping[str, str | None]) -> tuple[str, str]:
+    """The query and the fragment."""
+    query: dict[str, str] = {}
+    fragment: dict[str, str] = {}
+    for key, value in link.items():
+        if value:
+            is_apart = key == "text" or value.startswith("snapshot:") or len(value) > _LONGEST_IN_QUERY
+            (fragment if is_apart else query)[key] = value
+    return urlencode(query, safe="/:@,", errors="replace"), urlencode(fragment, safe="/:@,", errors="replace")
+
+
+def decoded(address: object) -> dict[str, str]:
+    """From `?query#fragment`, or either."""
+    query, _, fragment = str(address or "").removeprefix("?").partition("#")
+    return dict(parse_qsl(query) + parse_qsl(fragment))
 
 
 def state(view: View) -> dict[str, str]:
@@ -45,6 +72,7 @@ def state(view: View) -> dict[str, str]:
         "original": visit.original.address if visit.original else None,
         **{key: str(value) for key, value, usual in budget if value != usual},
         **study.settings,
+        **visit.lab.settings,
         "imatrix": study.imatrix and study.imatrix.request.address,
         "plan": study.plan and study.plan.request.address,
     }
@@ -54,7 +82,7 @@ def state(view: View) -> dict[str, str]:
 def sources(link: Link, site: Site) -> dict[str, Request]:
     """By side. Without any, those that the app was started with."""
     if link.get("a"):
-        return {key: site.request(link[key], link.get(_DTYPE_KEYS[key])) for key in SIDES if link.get(key)}
+        return {key: site.request(link[key], link.get(DTYPE_KEYS[key])) for key in SIDES if link.get(key)}
     dtype = link.get("dtype") or site.start_dtype
     return {key: site.request(source, dtype) for key, source in zip(SIDES, site.starts, strict=False)}
 
@@ -65,6 +93,7 @@ def restore(visit: Visit, link: Link, site: Site) -> None:
     visit.tab = link["tab"] if link.get("tab") in TABS else visit.tab
     visit.colour = link["colour"] if link.get("colour") in MODES | MEASURED_MODES else visit.colour
     visit.original = site.request(link["original"]) if link.get("original") else visit.original
+    visit.lab.settings = visit.lab.settings | {key: link[key] for key in _LAB_KEYS if key in link}
     context, cache_type, gibibytes = visit.budget
     with suppress(KeyError, InputError):
         gibibytes = contrast.gibibytes(link["memory"])

@@ -6,14 +6,14 @@ from inspector import reach, summary
 from inspector.coverage import PlanGrid
 from parsers.catalogue import Totals
 from parsers.wording import counted
-from views import markup, palette
+from views import markup, palette, panels
 from views.colouring import MEASURED_MODES, MODES, Colouring, colouring
 from views.figures import coverage_map
 from views.figures.layer_map import layer_map
 from views.page.blocks import importance, reading
 from views.page.blocks import model as whole_model
 from views.page.blocks.sheet import status
-from views.page.breakdown import Breakdown
+from views.page.box import Boxes
 from views.page.detail import detail_card
 from views.page.findings import findings_card
 from views.page.site import View
@@ -41,7 +41,14 @@ class OverviewTab:
                 self._outside = html()
             with gr.Column(scale=0, min_width=260, elem_classes="box side"):
                 self._detail = html()
-        self._breakdown = Breakdown(wide)
+        self._breakdown = Boxes()
+        with wide:
+            self._breakdown.add("depth")
+            self._breakdown.add("layout", selects="tensor")
+        with gr.Row(elem_classes="ragged"):
+            self._breakdown.add("roles")
+            with gr.Column():
+                self._breakdown.add("components", "types", "parts")
         self._rules = html()
         self.outputs = [
             *(self._findings, self._tallies, self._title, self._colour, self._legend, self._map),
@@ -57,7 +64,7 @@ class OverviewTab:
             self._tallies: markup.render("tallies", tallies=tallies) if tallies else "",
             self._map_row: gr.update(visible=bool(catalogue.tensors)),
         }
-        return self.measured(view) | fresh | self._breakdown.draw(model)
+        return self.measured(view) | fresh | self._breakdown.show(panels.of_bytes(model))
 
     def measured(self, view: View) -> Updates:
         """All that depends on a scan, a check or an imatrix."""

@@ -3,16 +3,20 @@
 import os
 import sys
 import threading
+from hmac import compare_digest
 from importlib.resources import files
 
 os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # read when Gradio is imported
 
 import gradio as gr
+from starlette.middleware import Middleware
 
 from inspector import InputError, engine
 from views import markup
 from views.page.collection import CollectionTable
 from views.page.examples import EXAMPLES
+from views.page.gate import Gate
+from views.page.share import ShareDialog
 from views.page.sidebar import Sidebar
 from views.page.sides import Sides
 from views.page.site import Site
@@ -20,26 +24,24 @@ from views.page.sources import Sources
 from views.page.wiring import Wiring, html
 from views.page.workspace import Workspace
 
-_HOUR = 3600
-_HOSTED_UPLOAD_LIMIT = "2gb"
+_HANDLER_THREADS = 80
 
 
 def build(site: Site) -> gr.Blocks:
-    with gr.Blocks(
-        title="Quantscope", fill_width=True, analytics_enabled=False, delete_cache=(_HOUR, 24 * _HOUR)
-    ) as page:
+    with gr.Blocks(title="Quantscope", fill_width=True, analytics_enabled=False) as page:
         wiring = Wiring(site)
         models = CollectionTable()
         start_page = html(markup.render("start", examples=EXAMPLES), visible=False)
         workspace = Workspace(wiring)
+        ShareDialog(wiring)
         sidebar = Sidebar(site)
         sides = Sides(wiring, workspace, sidebar)
         Sources(wiring, sides, sidebar, models, start_page).follow_links(page)
         workspace.lab.show_hardware(page.load)
-    return page
+    return page.queue(max_size=site.limits.queue)
 
 
-def serve(site: Site, host: str, port: int | None, *, open_browser: bool) -> None:
+def serve(site: Site, host: str, port: int | None, password: str | None, *, open_browser: bool) -> None:
     page = build(site)
     try:
         _, url, _ = page.launch(
@@ -49,7 +51,11 @@ def serve(site: Site, host: str, port: int | None, *, open_browser: bool) -> Non
             theme=_theme(),
             head=_stylesheet(),
             favicon_path=str(files("views.page").joinpath("icon.svg")),
-            max_file_size=_HOSTED_UPLOAD_LIMIT if site.hosted else None,
+            app_kwargs={"middleware": [Middleware(Gate, site.limits.message_bytes)]},
+            auth=(lambda _, given: compare_digest(given.encode(), password.encode())) if password else None,
+            auth_message="Any name will do.",
+            state_session_capacity=site.limits.visits,
+            max_threads=_HANDLER_THREADS,
             footer_links=[],
             share=False,
             ssr_mode=False,

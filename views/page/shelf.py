@@ -1,46 +1,16 @@
-"""The models that are open, with what the views derive from each. A visit holds only a key into this."""
+"""The models that are open. A visit holds only a key into this."""
 
 import threading
 from collections import OrderedDict
-from collections.abc import Sequence
-from typing import TypeVar
 
-from inspector import Catalogue, Tensor, coverage, grid
-from inspector.importance import Importance, is_imatrix
 from inspector.opening import Request
 from parsers.access.opener import Progress
-from views.colouring import first_mode, type_colours
+from views.model import Model
 from views.pairing import Pairing
-
-T = TypeVar("T")
 
 _LEAST_MODELS, _MOST_MODELS = 4, 16  # one visit needs A and B, each with and without rules
 _MOST_PAIRINGS = 4
 _MOST_TENSORS = 1_000_000
-
-
-def item_at(items: Sequence[T], number: object) -> T | None:
-    """The item that a number from the browser stands for, if it is a number and there is one."""
-    return items[number] if type(number) is int and 0 <= number < len(items) else None
-
-
-class Model:
-    def __init__(self, catalogue: Catalogue) -> None:
-        self.catalogue = catalogue
-        self.grid = grid.build(catalogue)
-        self.plan = coverage.build(catalogue)
-        self.importance = Importance(catalogue) if is_imatrix(catalogue) else None
-        self.first_mode = "importance" if self.importance and self.importance.surveys else first_mode(self.grid)
-        self.type_colours = type_colours(catalogue.tensors)
-        self.sharded = len({part.file for tensor in catalogue.tensors for part in tensor.parts}) > 1
-        self._numbers = {id(tensor): number for number, tensor in enumerate(catalogue.tensors)}
-
-    def number(self, tensor: Tensor) -> int:
-        """How the browser refers to a tensor. A name might be unprintable, or repeated."""
-        return self._numbers[id(tensor)]
-
-    def numbered(self, number: object) -> Tensor | None:
-        return item_at(self.catalogue.tensors, number)
 
 
 class Shelf:

@@ -3,6 +3,7 @@
 import gradio as gr
 
 from views import markup
+from views.page import picking
 from views.page.examples import EXAMPLES
 from views.page.site import SIDES, Site
 from views.page.wiring import html
@@ -29,7 +30,7 @@ class Inputs:
             )
             with gr.Row():
                 self.open = gr.Button("Open" if side == "a" else "Compare", variant="primary", size="md", min_width=80)
-                self.chooser = gr.UploadButton("Choose files", file_count="multiple", size="md", min_width=120)
+                picking.button("Choose files", "files", side, size="md", min_width=120)
             self.text = gr.Textbox(
                 label=f"Pasted text for {letter}",
                 show_label=False,

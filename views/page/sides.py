@@ -13,7 +13,7 @@ from views.page import links
 from views.page.sidebar import Sidebar
 from views.page.site import SIDES, Side, View, Visit
 from views.page.study import Study
-from views.page.wiring import Updates, Wiring, notice
+from views.page.wiring import Updates, Wiring, merged, notice
 from views.page.workspace import Workspace
 
 
@@ -40,6 +40,7 @@ class Sides:
             visit.side, visit.colour = "a", None
             if "a" in sources:
                 visit.original, visit.query, visit.study = None, Query(), Study()
+                visit.lab.report = None
             stays = visit.tab == "compare" and visit.request_of("b")
             visit.tab = "compare" if "b" in sources or "b" in linked or stays else "overview"
             links.restore(visit, link, self._site)
@@ -54,7 +55,7 @@ class Sides:
             remarks += [f"The rules for {side} still apply. Clear them to see the source as it is." for side in ruled]
             updates[self._wiring.notice] = notice("warning", " ".join(remarks), close="Dismiss") if remarks else ""
             restored = self._workspace.restored(view) if visit.budget != budget or first else {}
-            return updates | self._workspace.opened(view) | restored
+            return merged(updates | self._workspace.opened(view), restored)
 
     def _edit(self, view: View, texts: Any) -> Updates:
         """The boxes are never written to, so what was typed stays."""

@@ -5,17 +5,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from inspector import InputError, Tensor
+from inspector import InputError, LabReport, Tensor
 from inspector.collection import Member
 from inspector.comparing.distance import Distance
 from inspector.importance import Importance
 from inspector.opening import Request
 from inspector.table import Query
 from parsers.access import pasted
+from parsers.access.browser import Channel
 from parsers.access.locate import tidy
 from parsers.access.policy import Policy
+from views.model import Model
 from views.page.lab.workbench import Workbench
-from views.page.shelf import Model, Shelf
+from views.page.limits import Limits
+from views.page.shelf import Shelf
 from views.page.study import Study
 from views.pairing import Pairing
 
@@ -82,6 +85,7 @@ class Visit:
     distances: Mapping[int, Distance] = field(default_factory=dict)
     budget: Budget = field(default_factory=Budget)
     study: Study = field(default_factory=Study)
+    channel: Channel | None = None  # to the files that were chosen in the browser
 
     @property
     def request(self) -> Request | None:
@@ -99,7 +103,7 @@ class Visit:
     def forget_model(self) -> None:
         """The search and the float original stay, since other rules and the other side are of the same model."""
         self.query, self.page = Query(search=self.query.search), 0
-        self.tensor = self.lab.run = self.lab.report = None
+        self.tensor = self.lab.run = None
         self.study.forget_model()
 
     def forget_comparison(self) -> None:
@@ -113,6 +117,7 @@ class View(NamedTuple):
     visit: Visit
     models: Mapping[str, Model]  # by side
     pairing: Pairing | None
+    limits: Limits
 
     @property
     def model(self) -> Model:
@@ -121,6 +126,11 @@ class View(NamedTuple):
     @property
     def selected(self) -> Tensor | None:
         return self.model.numbered(self.visit.tensor)
+
+    @property
+    def lab_report(self) -> LabReport | None:
+        """It waits while the other side is on show."""
+        return self.visit.lab.report if self.visit.lab.subject == self.visit.request else None
 
     @property
     def importance(self) -> Importance | None:
@@ -143,6 +153,8 @@ class Site:
     starts: tuple[str, ...]  # the sources that a visit without any begins with
     shelf: Shelf
     start_dtype: str | None = None
+    space: str | None = None  # the address that links from this machine point at
+    limits: Limits = field(default_factory=Limits)
 
     def request(self, source: str, dtype: str | None = None) -> Request:
         return Request(source if pasted.is_text(source) else tidy(source), self.policy, dtype=dtype)
@@ -151,4 +163,4 @@ class Site:
         if visit.request is None:
             raise InputError("This page has lost its model, probably because the server restarted. Reload the page.")
         models = {side: self.shelf.get(request) for side in SIDES if (request := visit.request_of(side))}
-        return View(visit, models, self.shelf.pairing(*models.values()) if len(models) == 2 else None)
+        return View(visit, models, self.shelf.pairing(*models.values()) if len(models) == 2 else None, self.limits)

@@ -7,13 +7,13 @@ from typing import Any
 
 import gradio as gr
 
-from inspector import SeveralModelsError
+from inspector import InputError, SeveralModelsError
 from inspector.opening import Request
 from parsers import dtypes
-from views.page import links
+from views.model import item_at
+from views.page import links, picking
 from views.page.collection import CollectionTable
 from views.page.examples import EXAMPLES
-from views.page.shelf import item_at
 from views.page.sidebar import Inputs, Sidebar
 from views.page.sides import Sides
 from views.page.site import SIDES, Visit
@@ -33,11 +33,13 @@ class Sources:
         for side, inputs in sidebar.sides.items():
             self._bind(side, inputs)
         clicks: dict[str, Any] = {"dtype": self._retyped, "example": self._example, "dismiss": self._dismiss}
-        for event, handler in (clicks | {"choice": self._chosen, "pick": self._marked}).items():
+        for event, handler in (clicks | {"choice": self._chosen, "pick": self._marked, "files": self._picked}).items():
             getattr(wiring.bridge, event)(handler, [wiring.visit], **self._settings)
 
     def follow_links(self, page: gr.Blocks) -> None:
-        page.load(self._linked, [self._wiring.visit], **self._settings)
+        address = gr.Textbox(visible=False)
+        script = "(visit) => [visit, location.search + location.hash]"
+        page.load(self._linked, [self._wiring.visit, address], js=script, **self._settings)
 
     def _bind(self, side: str, inputs: Inputs) -> None:
         site, state = self._site, self._wiring.visit
@@ -54,14 +56,19 @@ class Sources:
         def pasted(visit: Visit, text: str | None) -> Iterator[Updates]:
             yield from self._open(visit, {side: Request(text or "", site.policy, pasted=True)})
 
-        @streamed
-        def picked(visit: Visit, paths: list[str] | None) -> Iterator[Updates]:
-            files = tuple(map(str, paths or ()))
-            yield from self._open(visit, {side: Request("", site.policy.granting(*files), files)})
-
         gr.on([inputs.box.submit, inputs.open.click], typed, [state, inputs.box], **self._settings)
         gr.on([inputs.text.submit, inputs.read_text.click], pasted, [state, inputs.text], **self._settings)
-        inputs.chooser.upload(picked, [state, inputs.chooser], **self._settings)
+
+    @streamed
+    def _picked(self, visit: Visit, pick: gr.EventData) -> Iterator[Updates]:
+        try:
+            files = picking.files(visit, pick.value)
+        except InputError as error:
+            yield {self._wiring.notice: failure(error, close="Dismiss")}
+            return
+        yield from self._open(
+            visit, {"b" if pick.value.get("target") == "b" else "a": Request("", self._site.policy, files)}
+        )
 
     @streamed
     def _retyped(self, visit: Visit, click: gr.EventData) -> Iterator[Updates]:
@@ -96,8 +103,8 @@ class Sources:
             yield from self._open(visit, {key: own.request_of(own.picks[key]) for key in SIDES})
 
     @streamed
-    def _linked(self, visit: Visit, request: gr.Request) -> Iterator[Updates]:
-        link = dict(request.query_params)
+    def _linked(self, visit: Visit, address: str | None) -> Iterator[Updates]:
+        link = links.decoded(address)
         if sources := links.sources(link, self._site):
             yield from self._open(visit, sources, link)
         else:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from inspector import InputError, Tensor, tasks
 from inspector.blocks.statistics import STATISTICS
 from inspector.opening import Request
+from views.model import Model
 from views.page.jobs import Job
-from views.page.shelf import Model
 
 SECTIONS = {"tiles": "Tiles", "stored": "Stored blocks", "model": "Whole model", "importance": "Importance"}
 TILINGS = {"2d-64": "64 × 64", "2d-128": "128 × 128", "3d-axis0-slice": "Slices", "3d-volume": "Volumes"}

@@ -19,6 +19,7 @@ from views.page.site import Site, View, Visit
 Updates = dict[Any, Any]  # component to new value
 
 _LIGHT_HANDLERS = 16
+_SCRIPTS = ("bridge.js", "address.js", "picking.js")  # they share one scope
 
 
 class Panel(Protocol):
@@ -77,6 +78,14 @@ def streamed(handler: Callable[..., Iterator[Updates]]) -> Callable[..., Iterato
     return ending_quietly
 
 
+def merged(first: Updates, second: Updates) -> Updates:
+    """Two changes of one component's settings both hold."""
+    both = {
+        own for own in first.keys() & second.keys() if isinstance(first[own], dict) and isinstance(second[own], dict)
+    }
+    return first | second | {own: first[own] | second[own] for own in both}
+
+
 def options(names: Iterable[str]) -> list[tuple[str, str]]:
     """Choices for a dropdown, from names in a file."""
     return [(printable(name), printable(name)) for name in names]
@@ -87,7 +96,7 @@ class Wiring:
         self.site = site
         self.visit = gr.State(Visit())
         self.notice = html(elem_id="notice")
-        script = files("views.page").joinpath("bridge.js").read_text(encoding="utf-8")
+        script = "\n".join(files("views.page").joinpath(name).read_text(encoding="utf-8") for name in _SCRIPTS)
         self.bridge = gr.HTML(html_template="", js_on_load=script, elem_id="bridge")
 
     def on(
@@ -124,13 +133,14 @@ class Wiring:
 
     def address(self, view: View, *, fresh: bool = False) -> Updates:
         """Brings the browser's address up to date. A fresh model also gets an entry in its history."""
-        return self._tell(
-            link=links.of(view), fresh=fresh, title=f"{printable(view.model.catalogue.name)} · Quantscope"
-        )
+        link, fragment = links.of(view)
+        title = f"{printable(view.model.catalogue.name)} · Quantscope"
+        return self._tell(link=link, fragment=fragment, fresh=fresh, title=title)
 
     def address_of(self, source: str) -> Updates:
         """For a source that has no view of its own."""
-        return self._tell(link=links.encoded({"a": source}), fresh=True, title=f"{printable(source)} · Quantscope")
+        link, fragment = links.encoded({"a": source})
+        return self._tell(link=link, fragment=fragment, fresh=True, title=f"{printable(source)} · Quantscope")
 
     def download(self, name: str, text: str) -> Updates:
         return self._tell(file={"name": printable(name), "text": text})

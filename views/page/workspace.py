@@ -8,14 +8,15 @@ import gradio as gr
 from inspector import summary
 from parsers import dtypes
 from views import headline, markup
+from views.model import item_at
+from views.page import links
 from views.page.blocks import commands
 from views.page.blocks.tab import BlocksTab
 from views.page.compare import CompareTab
 from views.page.lab.tab import LabTab
 from views.page.metadata import MetadataTab
 from views.page.overview import OverviewTab
-from views.page.shelf import item_at
-from views.page.site import SIDES, View, Visit
+from views.page.site import SIDES, TABS, View, Visit
 from views.page.study import numbers
 from views.page.tensors import TensorsTab
 from views.page.wiring import Panel, Updates, Wiring, html
@@ -56,6 +57,7 @@ class Workspace:
         wiring.on_click("save", lambda view, what: commands.download(wiring, view, str(what)), [])
         clicks: dict[str, Any] = {
             "tensor": self._select,
+            "revisit": self._revisit,
             "pair": self._select_pair,
             "side": self._show_side,
             "lab": self._enter_lab,
@@ -95,7 +97,7 @@ class Workspace:
 
     def restored(self, view: View) -> Updates:
         """The controls that a link sets, and that otherwise only the user does."""
-        return self._compare.fit.controls(view)
+        return self._compare.fit.controls(view) | self.lab.restored(view)
 
     def _tab(self, label: str) -> gr.Tab:
         tab = self._entrances[label.lower()] = gr.Tab(label, id=label.lower())
@@ -128,6 +130,13 @@ class Workspace:
             visit.study.choose("tiling", tiling, view.selected)
         visit.tab, visit.study.section = "blocks", "tiles"
         return self._select(view, visit.tensor) | self._show_tab(visit)
+
+    def _revisit(self, view: View, address: Any) -> Updates:
+        """Back or Forward, among the tabs of the same models."""
+        visit, link = view.visit, links.decoded(address)
+        visit.tab = link["tab"] if link.get("tab") in TABS else visit.tab
+        tensor = view.model.catalogue.by_name.get(link.get("tensor", ""))
+        return self._select(view, view.model.number(tensor) if tensor else visit.tensor) | self._show_tab(visit)
 
     def _choose(self, visit: Visit, number: int) -> None:
         if number != visit.tensor:

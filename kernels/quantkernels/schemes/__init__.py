@@ -4,6 +4,7 @@ A family is a module whose `parse` makes a scheme from a name in lower case, and
 ones. To add a family, write its module and list it here.
 """
 
+import re
 from difflib import get_close_matches
 
 from quantkernels.errors import SchemeError
@@ -29,6 +30,8 @@ def named(name: str) -> Scheme:
         return scheme
     spellings = {own.lower(): own for own in LISTED}
     near = get_close_matches(name.lower()[:100], spellings, n=1)
+    if width := re.match(r"[it]q([123])_", name.lower()):  # by spelling, it would be one with twice the bits
+        near = [f"q{max(2, int(width[1]))}_k"]
     hint = f" The nearest is {spellings[near[0]]}." if near else ""
     raise SchemeError(f"There is no scheme {name}.{hint} The schemes are {OUTLINE}.")
 

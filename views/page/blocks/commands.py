@@ -28,7 +28,7 @@ def obey(view: View, verb: str, argument: str) -> None:
     elif verb == "scan":
         reading.scan_model(view, full=argument == "full")
     elif verb == "check":
-        study.start("check", view.model, lambda: _checked(view))
+        reading.start(view, "check", view.model, lambda: _checked(view))
     elif verb == "detach" and argument in ("imatrix", "plan"):
         setattr(study, argument, None)
 

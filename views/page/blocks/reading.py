@@ -25,8 +25,12 @@ def of_tensor(
     if not (job := study.job(name, key)):
         if view.model.catalogue.is_remote and size > _FETCHED_UNASKED and study.may_fetch is not tensor:
             return markup.render("fetch", name=tensor.name, size=size)
-        job = study.start(name, key, _bounded(view, size, work))
+        job = start(view, name, key, _bounded(view, size, work))
     return job.result or status(name, job, f"Reading {tensor.name}")
+
+
+def start(view: View, name: str, key: Any, work: Callable[[], tasks.Work[Any]]) -> Job[Any]:
+    return view.visit.study.start(name, key, lambda: view.limits.scans.bounded(work(), 0.0))
 
 
 def model_job(view: View) -> Job[Any] | None:
@@ -35,13 +39,13 @@ def model_job(view: View) -> Job[Any] | None:
 
 def scan_model(view: View, *, full: bool) -> Job[Any]:
     catalogue, given = view.model.catalogue, view.visit.study.plan
-    scanner = Scanner(catalogue, view.importance)
+    scanner = Scanner(view.limits.metered(catalogue), view.importance)
 
     def sample() -> tasks.Work[Any]:
         return scanner.sample(plan.matched(given.model.catalogue, catalogue) if given else plan.usual(catalogue))
 
     work = _bounded(view, catalogue.totals.bytes or 0, scanner.full) if full else sample
-    return view.visit.study.start("model", view.model, work)
+    return start(view, "model", view.model, work)
 
 
 def _bounded(view: View, size: int, work: Callable[[], tasks.Work[Any]]) -> Callable[[], tasks.Work[Any]]:
@@ -53,8 +57,8 @@ def _bounded(view: View, size: int, work: Callable[[], tasks.Work[Any]]) -> Call
 
 
 def check_fetch(view: View, size: int) -> None:
-    """A scan is many small reads, so the limit on one operation has to be applied to their sum."""
-    limit = view.visit.request and view.visit.request.policy.fetch_limit
+    """Where the size is known beforehand, no byte is fetched in vain."""
+    limit = view.limits.job_bytes
     if limit and view.model.catalogue.is_remote and size > limit:
         raise InputError(
             f"That would fetch {byte_size(size)}, past this server's limit of {byte_size(limit)}. "

@@ -9,6 +9,7 @@ from inspector import InputError
 from inspector.blocks.tiling import FLAT
 from inspector.opening import Request
 from views import markup
+from views.page import picking
 from views.page.blocks import commands, importance, model, stored, tiles
 from views.page.blocks.sheet import Sheet, saying
 from views.page.box import Box
@@ -28,7 +29,7 @@ class BlocksTab:
                     label="Imatrix or sampling plan", placeholder="Path, hf:org/repo/file or URL", max_lines=1, scale=2
                 )
                 attach = gr.Button("Attach", scale=0, min_width=90)
-                upload = gr.UploadButton("Choose a file", scale=0, min_width=130)
+                picking.button("Choose a file", "attachment", scale=0, min_width=130)
             self._bar = html(elem_id="block-bar")
         self._lead = html(elem_id="block-lead")
         with gr.Row(elem_classes="optional"):
@@ -47,10 +48,14 @@ class BlocksTab:
         self.outputs += [output for box in self._boxes.values() for output in box.outputs]
 
         site, settings = wiring.site, wiring.settings(self.outputs, long=True)
-        typed = self._attaching(lambda source: site.request(source or ""))
-        picked = self._attaching(lambda path: Request("", site.policy.granting(str(path)), (str(path),)))
+        typed = self._attaching(lambda _, source: site.request(source or ""))
+        picked = self._attaching(lambda visit, pick: Request("", site.policy, picking.files(visit, pick)))
         gr.on([attach.click, self._source.submit], typed, [wiring.visit, self._source], **settings)
-        upload.upload(picked, [wiring.visit, upload], **settings)
+
+        def chosen(visit: Visit, pick: gr.EventData) -> Iterator[Any]:
+            yield from picked(visit, pick.value)
+
+        wiring.bridge.attachment(chosen, [wiring.visit], **settings)
         wiring.on_click("tile", self._pick_tile, self.outputs)
 
     def opened(self, view: View) -> Updates:
@@ -93,12 +98,12 @@ class BlocksTab:
         view.visit.study.spot = grid.origin(number)
         return self.draw(view) | self._wiring.address(view)
 
-    def _attaching(self, request_for: Callable[[Any], Request]) -> Callable[..., Iterator[Any]]:
+    def _attaching(self, request_for: Callable[[Visit, Any], Request]) -> Callable[..., Iterator[Any]]:
         @streamed
         def attach(visit: Visit, given: Any) -> Iterator[Updates]:
-            site, request = self._wiring.site, request_for(given)
-            yield {self._wiring.notice: notice("working", f"Reading {request.title}…")}
             try:
+                site, request = self._wiring.site, request_for(visit, given)
+                yield {self._wiring.notice: notice("working", f"Reading {request.title}…")}
                 attached = site.shelf.read(request)
                 with visit.turns.lock:
                     view = site.view(visit)

@@ -1,6 +1,6 @@
 """What a run of the Lab is set to: the matrix, the schemes, the batch sizes and the activations."""
 
-from pathlib import Path
+from functools import partial
 from typing import Any, NamedTuple
 
 import gradio as gr
@@ -12,6 +12,7 @@ from inspector.lab.feed import Feed
 from parsers.access.policy import Policy
 from parsers.metadata import as_count
 from views import markup
+from views.page import picking
 from views.page.chooser import TensorChooser
 from views.page.lab.workbench import Workbench
 from views.page.site import View
@@ -42,14 +43,27 @@ class Settings(NamedTuple):
             raise InputError(f"A batch is a number of tokens, not {wrong[0]}.")
         return sorted(map(int, self.batches or ()))
 
+    def as_fields(self) -> dict[str, str]:
+        """As a link has them."""
+        return {
+            "lab_expert": str(self.expert or 0),
+            "schemes": ",".join(map(str, self.schemes or ())),
+            "batches": ",".join(map(str, self.batches or ())) or "none",
+            "activations": str(self.activations),
+            "text": (self.text or "") * (self.activations == "text"),
+        }
+
     def feed(self, bench: Workbench, policy: Policy) -> Feed:
         if self.activations == "text":
             return Feed("text", (self.text or "").strip(), policy)
         if self.activations != "file":
             return Feed("outliers" if self.activations == "outliers" else "gaussian")
-        if bench.upload is None:
+        if bench.array is None:
             raise InputError("Choose a .npy file of activations first.")
-        return Feed("file", bench.upload, policy.granting(bench.upload))
+        return Feed("file", bench.array, policy)
+
+
+_USUAL = Settings(None, 0, list(_FIRST_SCHEMES), list(map(str, BATCHES)), "gaussian", "").as_fields()
 
 
 class Controls:
@@ -67,7 +81,7 @@ class Controls:
             hint = "Leave it empty for Quantscope's own. Its last tokens measure, and those before them calibrate."
             self._text = gr.Textbox(label="Text", placeholder=hint, lines=2, max_lines=6)
         with gr.Row(elem_classes="controls", elem_id="lab-file"):
-            upload = gr.UploadButton("Choose a .npy file", scale=0, min_width=170)
+            picking.button("Choose a .npy file", "array", scale=0, min_width=170)
             self._feeding = html(elem_id="feeding")
         with gr.Row(elem_classes="controls"):
             self.schemes = gr.Dropdown(
@@ -77,9 +91,11 @@ class Controls:
             self.stop = gr.Button("Stop", variant="stop", scale=0, min_width=100, elem_id="stop")
         self._sweeps = html()
         self.inputs = [self.chooser.box, self._expert, self.schemes, self._batches, self._feed, self._text]
-        self.outputs = [self.chooser.box, self._expert, self._sweeps]
-        wiring.on(self._feed.change, self._choose_feed, [self._feeding], [self._feed])
-        wiring.on(upload.upload, self._take_file, [self._feeding], [upload])
+        self.outputs = [*self.inputs, self._sweeps]
+        self._wiring = wiring
+        changes = [*(own.change for own in (self._expert, self.schemes, self._batches, self._feed)), self._text.blur]
+        wiring.on(partial(gr.on, changes), self._changed, [self._feeding], self.inputs)
+        wiring.on_click("array", self._take_file, [self._feeding])
 
     def selected(self, view: View) -> Updates:
         tensor = view.selected
@@ -89,11 +105,27 @@ class Controls:
             self._sweeps: markup.render("sweeps", configured=configured, sweeps=choices.SWEEPS),
         }
 
-    def _choose_feed(self, view: View, kind: str) -> Updates:
-        """Its classes decide which of the two rows shows."""
-        upload = view.visit.lab.upload
-        return {self._feeding: markup.render("feeding", kind=kind, name=upload and Path(upload).name)}
+    def restored(self, view: View) -> Updates:
+        """From the settings of a link. A scheme or a batch that is not valid is refused when it runs."""
+        own = _USUAL | view.visit.lab.settings
+        return {
+            self._expert: gr.update(value=as_count(own["lab_expert"]) or 0),
+            self.schemes: list(filter(None, own["schemes"].split(",")))[:200],
+            self._batches: [size for size in own["batches"].split(",") if size.isdecimal()][:20],
+            self._feed: own["activations"] if own["activations"] in _FEEDS else "gaussian",
+            self._text: own["text"],
+        }
 
-    def _take_file(self, view: View, path: str) -> Updates:
-        view.visit.lab.upload = str(path)
-        return self._choose_feed(view, "file")
+    def _changed(self, view: View, *values: Any) -> Updates:
+        settings = Settings(*values)
+        view.visit.lab.settings = {key: own for key, own in settings.as_fields().items() if own != _USUAL[key]}
+        return self._show_feed(view, settings.activations) | self._wiring.address(view)
+
+    def _take_file(self, view: View, message: Any) -> Updates:
+        view.visit.lab.array = picking.files(view.visit, message)
+        return self._show_feed(view, "file")
+
+    def _show_feed(self, view: View, kind: str) -> Updates:
+        """Its classes decide which of the two rows shows."""
+        array = view.visit.lab.array
+        return {self._feeding: markup.render("feeding", kind=kind, name=array and array.sizes[0][0])}

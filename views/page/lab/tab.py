@@ -1,6 +1,7 @@
 """The Lab tab: runs one matrix in the chosen schemes, or times the whole catalogue."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
 from typing import Any
 
 import gradio as gr
@@ -34,7 +35,7 @@ class LabTab:
                 self._results = LabResults(wiring)
             with gr.Tab("Whole catalogue"):
                 self.whole = WholeCatalogue(wiring)
-        self.chooser = controls.chooser
+        self.chooser, self.restored = controls.chooser, controls.restored
         self.outputs = [*controls.outputs, self._advice, self._offer, self._original, self._attach, self._status]
         self.outputs += [*self._results.outputs, *self.whole.outputs]
 
@@ -44,18 +45,18 @@ class LabTab:
         settings = wiring.settings([controls.schemes, self._status, *self._results.outputs], long=True)
         controls.run.click(self._run, inputs, **settings)
         wiring.bridge.sweep(self._sweep, inputs, **settings)
-        controls.stop.click(self._stopped, [wiring.visit], **settings)
+        wiring.on(controls.stop.click, self._stopped, [self._status, *self._results.outputs])
 
     def opened(self, view: View) -> Updates:
         original = view.visit.original.source if view.visit.original else view.model.catalogue.original
         fresh = self.chooser.opened(view) | {self._original: original or ""} | self.whole.opened(view)
-        return self.selected(view) | self._results.draw(view.visit.lab) | self._idle("") | fresh
+        return self.selected(view) | self._results.draw(view) | self._idle("") | fresh
 
     def selected(self, view: View) -> Updates:
         catalogue, tensor, attached = view.model.catalogue, view.selected, view.visit.original is not None
         lent = tensor and matrix.base_with_weights(catalogue, tensor)
         real = lent or (tensor and catalogue.holds_weights(tensor) and not tensor.is_quantized)
-        return self._results.table(view.visit.lab, tensor) | {
+        return self._results.table(view) | {
             **self._controls.selected(view),
             self._advice: _advice(view),
             self._offer: gr.update(visible=attached or bool(tensor and tensor.is_matrix and not real)),
@@ -101,37 +102,43 @@ class LabTab:
 
     def _stream(self, visit: Visit, settings: Settings, *, keeps_schemes: bool) -> Iterator[Updates]:
         """Runs scheme by scheme, until Stop, another Run or another model takes the visit's `run` away."""
-        bench = visit.lab
+        bench, site, done = visit.lab, self._wiring.site, 0
         run = bench.run = object()
-        bench.report = None
-        yield self._results.draw(bench) | self._busy(
-            f"Reading the weights{' and running the text' * (settings.activations == 'text')}…"
-        )
+        yield self._busy(f"Reading the weights{' and running the text' * (settings.activations == 'text')}…")
         try:
-            for done, report in enumerate(self._reports(visit, settings)):
-                if bench.run is not run:
-                    return
-                bench.report = report
-                if report.waiting:
-                    shown = {} if keeps_schemes or done else {self._controls.schemes: list(report.waiting)}
-                    progress = f"Running {report.waiting[0]}, {done + 1} of {done + len(report.waiting)}…"
-                    yield self._results.table(bench) | self._busy(progress) | shown
-                if bench.run is not run:
-                    return
-            bench.run = None
-            yield self._results.draw(bench) | self._idle("")
+            with closing(site.limits.lab.bounded(self._reports(visit, settings), None)) as reports:
+                for report in reports:
+                    if bench.run is not run:
+                        return
+                    if report is None:
+                        yield self._busy("Waiting for another visitor's run…")
+                        continue
+                    bench.report, bench.subject, done = report, visit.request, done + 1  # the last results go only now
+                    if report.waiting:
+                        shown = (self._results.table if done > 1 else self._results.draw)(site.view(visit))
+                        shown |= {} if keeps_schemes or done > 1 else {self._controls.schemes: list(report.waiting)}
+                        yield shown | self._busy(
+                            f"Running {report.waiting[0]}, {done} of {done + len(report.waiting) - 1}…"
+                        )
+                    if bench.run is not run:
+                        return
+            status = ""
         except Exception as error:  # whatever it is, the Run button must come back
-            if bench.run in (run, None):
-                bench.run = None
-                yield self._idle(failure(error))
+            status = failure(error)
+        if bench.run is run:
+            bench.run = None
+            yield self._idle(status)
+            with suppress(InputError):
+                yield self._results.draw(site.view(visit))
 
-    def _reports(self, visit: Visit, settings: Settings) -> Iterator[LabReport]:
+    def _reports(self, visit: Visit, settings: Settings) -> Generator[LabReport | None, None, None]:
         site, name = self._wiring.site, settings.tensor or ""
         view = site.view(visit)
         catalogue, selected = view.model.catalogue, view.selected
         # The box holds a name as it is displayed, which the selected tensor's may not be.
         tensor = selected if selected and printable(selected.name) == name else catalogue.tensor(name)
-        return api.stream(
+        site.limits.check_batches(settings.batch_sizes())
+        yield from api.stream(
             catalogue,
             tensor.name,
             settings.schemes or [],
@@ -142,9 +149,9 @@ class LabTab:
             imatrix=visit.study.imatrix.model.catalogue if visit.study.imatrix else None,
         )
 
-    def _stopped(self, visit: Visit) -> Updates:
-        visit.lab.run = None
-        return self._results.draw(visit.lab) | self._idle(notice("info", "Stopped."))
+    def _stopped(self, view: View) -> Updates:
+        view.visit.lab.run = None
+        return self._results.draw(view) | self._idle(notice("info", "Stopped."))
 
     def _busy(self, message: str) -> Updates:
         return {self._status: notice("working", message)}

@@ -44,7 +44,9 @@ class WholeCatalogue:
             tokens, calls = (
                 _numbers(getattr(submitted, "value", None), own, _towers(view)) for own in ("tokens", "calls")
             )
-            with closing(forward_pass.stream(catalogues, workload.loads(catalogues, tokens, calls))) as work:
+            view.limits.check_batches([max(tokens.values(), default=1)])
+            steps = forward_pass.stream(catalogues, workload.loads(catalogues, tokens, calls))
+            with closing(view.limits.lab.bounded(steps, 0.0)) as work:
                 while bench.timing is timing:
                     share = next(work)
                     if bench.timing is timing:

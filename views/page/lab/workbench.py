@@ -1,18 +1,22 @@
 """One visit's place in the Lab."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from inspector import LabReport, PassReport
 from inspector.lab.api import SchemeResult
+from inspector.opening import Request
+from parsers.access.browser import PickedFiles
 
 
 @dataclass
 class Workbench:
     run: object = None  # stands for the run that may still report
+    settings: dict[str, str] = field(default_factory=dict)  # those of its controls that a link holds
     report: LabReport | None = None
+    subject: Request | None = None  # the model that the report is of
     scheme: str | None = None  # whose outputs and errors are drawn
     batch: int | None = None  # whose latency the errors are drawn against
-    upload: str | None = None  # the path of a file of activations
+    array: PickedFiles | None = None  # of activations
     timing: object = None  # as `run`, for the whole catalogue
     timed: PassReport | None = None
 

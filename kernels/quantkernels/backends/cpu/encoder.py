@@ -12,6 +12,7 @@ from quantkernels.encoding import Fit, Search, thresholds
 from quantkernels.trellis import Trellis
 
 _ABREAST = 128
+_SINGULAR = np.float32(1e-6)  # below this, a determinant is rounding noise: all the codes are the same
 _TINY = np.float32(1e-15)  # a smaller group is all zeros
 
 
@@ -143,7 +144,7 @@ def _fit_affine(
                     wxq[lane] += weighted * x[at, lane]
             for lane in range(_ABREAST if trial else 0):
                 determinant = ww[lane] * wqq[lane] - wq[lane] * wq[lane]
-                if determinant > 0:
+                if determinant > _SINGULAR * ww[lane] * wqq[lane]:
                     offset[lane] = min((wqq[lane] * wx[lane] - wq[lane] * wxq[lane]) / determinant, nothing)
                     scale[lane] = (wxq[lane] - offset[lane] * wq[lane]) / wqq[lane]
             for at in range(len(x)):

@@ -122,7 +122,7 @@ class TritonBackend:
         if layer.rounding:
             words = f"{weights} to int8 × {layer.rounding.words}; int8 tensor cores, summed in int32"
         else:
-            words = f"{weights} in registers × float16 activations, summed in float32"
+            words = f"{weights} × float16 activations, summed in float32, on tensor cores past one token"
         return words if self.timed else f"{words}; run by Triton's interpreter, so it has no latency"
 
     def _moved(self, array: np.ndarray) -> torch.Tensor:

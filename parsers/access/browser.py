@@ -1,0 +1,117 @@
+"""Files that stay in a visitor's browser. A read waits on a `Channel` until the page sends that range.
+
+The page keeps asking what is wanted, and each question carries the answers to the last.
+"""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
+from weakref import WeakValueDictionary
+
+from parsers.errors import InputError, NotFoundError
+
+BATCH_BYTES = 4 << 20
+PATIENCE_SECONDS = 45  # of silence from the page
+
+_CHANNELS: "WeakValueDictionary[str, Channel]" = WeakValueDictionary()
+
+
+class Wanted(NamedTuple):
+    pick: int
+    name: str
+    offset: int
+    length: int
+
+
+class Channel:
+    """One page's way to its files. It lasts for as long as something holds it."""
+
+    def __init__(self, token: str) -> None:
+        if _CHANNELS.setdefault(token, self) is not self:
+            raise InputError("Another page has the same key for its files. Reload this one.")
+        self.token = token
+        self.on_wanted: Callable[[], object] = lambda: None
+        self._lock, self._heard = threading.Lock(), time.monotonic()
+        self._waiting: deque[tuple[Wanted, Future[bytes]]] = deque()
+        self._asked: list[tuple[Wanted, Future[bytes]]] = []
+
+    def read(self, wanted: Wanted) -> bytes:
+        answer: Future[bytes] = Future()
+        with self._lock:
+            self._waiting.append((wanted, answer))
+        self.on_wanted()
+        while time.monotonic() - self._heard < PATIENCE_SECONDS:
+            with suppress(TimeoutError):
+                return answer.result(timeout=1)
+        raise InputError(f"The page that chose {wanted.name} no longer answers. Choose the file again.")
+
+    def take(self) -> list[Wanted]:
+        """The next ranges to ask for. Those of the last batch that were not answered come again."""
+        with self._lock:
+            self._heard = time.monotonic()
+            while self._waiting and sum(own.length for own, _ in self._asked) < BATCH_BYTES:
+                self._asked.append(self._waiting.popleft())
+            return [own for own, _ in self._asked]
+
+    def answer(self, data: bytes, failed: set[int]) -> None:
+        """The last batch's ranges end to end, without those whose numbers `failed`."""
+        with self._lock:
+            asked, self._asked, start = self._asked, [], 0
+        for number, (wanted, answer) in enumerate(asked):
+            piece = b"" if number in failed else data[start : (start := start + wanted.length)]
+            if len(piece) == wanted.length:
+                answer.set_result(piece)
+            else:
+                answer.set_exception(
+                    InputError(f"{wanted.name} has changed or moved since it was chosen. Choose it again.")
+                )
+
+
+def channel(token: str) -> Channel | None:
+    return _CHANNELS.get(token)
+
+
+@dataclass(frozen=True)
+class _BrowserFile:
+    token: str
+    pick: int
+    name: str
+    size: int
+    version: str = ""  # the browser itself refuses a file that has changed
+
+    def read(self, offset: int, length: int) -> bytes:
+        if not (own := channel(self.token)):
+            raise InputError(f"The page that chose {self.name} has been closed. Choose the file again.")
+        stop = min(offset + length, self.size)
+        pieces = (
+            Wanted(self.pick, self.name, at, min(BATCH_BYTES, stop - at)) for at in range(offset, stop, BATCH_BYTES)
+        )
+        return b"".join(map(own.read, pieces))
+
+
+@dataclass(frozen=True)
+class PickedFiles:
+    """Files that were chosen together. Only this process can read them, so they are scanned on threads."""
+
+    is_remote: ClassVar[bool] = True
+    growth: ClassVar[float] = 1.125  # a request is quick, and an upload is slow
+    token: str = field(repr=False)
+    pick: int
+    sizes: tuple[tuple[str, int], ...]
+    title: str = "the chosen files"
+
+    def open(self, name: str) -> _BrowserFile:
+        if (size := self.listing().get(name)) is None:
+            raise NotFoundError(f"{name} is not among {self.title}.")
+        return _BrowserFile(self.token, self.pick, name, size)
+
+    def listing(self, *, deep: bool = True) -> Mapping[str, int | None]:
+        return dict(self.sizes)
+
+    def address(self, name: str) -> str:
+        return name
