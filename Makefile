@@ -33,6 +33,8 @@ benchmarks: .venv/app-installed
 	$(BIN)/python benchmarks/matmul.py
 	$(BIN)/python benchmarks/schemes.py
 	$(BIN)/python benchmarks/visitors.py
+	tests/install-tools
+	$(BIN)/python benchmarks/planning.py
 
 .venv/app-installed: pyproject.toml requirements.txt constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed. Set PYTHON=.")'

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from inspector.comparing.comparison import Comparison
     from inspector.lab.api import LabReport, quantize
     from inspector.lab.forward_pass import PassReport, time_matmuls
+    from inspector.planning.api import plan
+    from inspector.planning.plan import Plan
 
 __all__ = [
     "BlockReport",
@@ -33,11 +35,13 @@ __all__ = [
     "InputError",
     "LabReport",
     "PassReport",
+    "Plan",
     "SeveralModelsError",
     "Tensor",
     "check",
     "compare",
     "open_model",
+    "plan",
     "quantize",
     "read_weights",
     "scan_blocks",
@@ -51,8 +55,10 @@ _DEFERRED = {
     "Comparison": "comparing.comparison",
     "LabReport": "lab.api",
     "PassReport": "lab.forward_pass",
+    "Plan": "planning.plan",
     "check": "checking.api",
     "compare": "comparing.api",
+    "plan": "planning.api",
     "quantize": "lab.api",
     "scan_blocks": "blocks.api",
     "time_matmuls": "lab.forward_pass",

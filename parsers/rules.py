@@ -8,11 +8,12 @@ from parsers.access import pasted
 from parsers.access.locate import locate, tidy
 from parsers.access.opener import Opener
 from parsers.access.policy import Policy
-from parsers.catalogue import Catalogue, Finding
+from parsers.catalogue import Catalogue, Finding, Shape
 from parsers.errors import InputError, NotFoundError
 from parsers.gguf import presets
 from parsers.gguf.rules import applying as llama_cpp
 from parsers.gguf.rules import command_line, recipe
+from parsers.gguf.types import BY_NAME
 from parsers.hf import applying as hugging_face
 from parsers.hf import config, quantization
 from parsers.text import cleanup
@@ -39,6 +40,11 @@ def apply(catalogue: Catalogue, rules: str, policy: Policy, has_imatrix: bool | 
     elif has_imatrix:
         parsed.has_imatrix = True
     return llama_cpp.apply(catalogue, parsed, imatrix_is_known=has_imatrix is not None)
+
+
+def size_as(type_name: str, shape: Shape) -> int | None:
+    """The bytes of a tensor in one of ggml's types, or None if its rows are not whole blocks."""
+    return BY_NAME[type_name].size(shape)
 
 
 def _named(rules: str, policy: Policy) -> Document | None:

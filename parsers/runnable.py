@@ -31,15 +31,15 @@ class Runnable(NamedTuple):
     tokenizer: Tokenizer
 
 
-def load(catalogue: Catalogue, policy: Policy, layers: int | None = None) -> Runnable:
-    """In float32, with only the first `layers` of the main tower if that is given."""
+def load(catalogue: Catalogue, policy: Policy, layers: int | None = None, *, extra_bytes: int = 0) -> Runnable:
+    """In float32, with only the first `layers` of the main tower if that is given. Its work needs `extra_bytes`."""
     config, tokenizer = _companions(catalogue, policy)
     if not (model_class := meta_model.model_class(config)):
         raise InputError(
             f"transformers {transformers.__version__} does not include the architecture of {catalogue.name}."
         )
     tensors = [own for own in catalogue.tensors if not layers or own.tower != MAIN_TOWER or (own.layer or 0) < layers]
-    _check_room(catalogue, tensors, policy)
+    _check_room(catalogue, tensors, policy, extra_bytes)
     state = {tensor.name: _as_stored(catalogue, tensor) for tensor in tensors}
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -56,6 +56,20 @@ def load(catalogue: Catalogue, policy: Policy, layers: int | None = None) -> Run
     if missing := sorted(loading["missing_keys"]):
         raise InputError(f"{catalogue.name} cannot be run, since it lacks {listed(missing)}.")
     return Runnable(model.eval(), tokenizer)
+
+
+def tokenizer_of(catalogue: Catalogue, policy: Policy) -> Tokenizer:
+    return _companions(catalogue, policy)[1]
+
+
+def windows(tokenizer: Tokenizer, text: str, width: int, most_tokens: int) -> list[list[int]]:
+    """The text in runs of up to `width` tokens, each with the special ones that the model expects."""
+    tokenizer.enable_truncation(width)
+    try:
+        first = tokenizer.encode(text[: 40 * most_tokens])
+    finally:
+        tokenizer.no_truncation()
+    return [own.ids for own in (first, *first.overflowing)][: -(-most_tokens // width)]
 
 
 def _companions(catalogue: Catalogue, policy: Policy) -> tuple[dict[str, Any], Tokenizer]:
@@ -81,15 +95,15 @@ def _companions(catalogue: Catalogue, policy: Policy) -> tuple[dict[str, Any], T
     return meta_model.scrubbed(config), tokenizer
 
 
-def _check_room(catalogue: Catalogue, tensors: list[Tensor], policy: Policy) -> None:
-    needed, free = _ROOM * 4 * sum(own.parameters or 0 for own in tensors), psutil.virtual_memory().available
+def _check_room(catalogue: Catalogue, tensors: list[Tensor], policy: Policy, extra_bytes: int) -> None:
+    needed = _ROOM * 4 * sum(own.parameters or 0 for own in tensors) + extra_bytes
+    free = psutil.virtual_memory().available
     with suppress(OSError, ValueError):
         free = min(free, int(_CONTAINER_LIMIT.read_text()) - psutil.Process().memory_info().rss)
     if needed > free:
-        raise InputError(
-            f"Running {catalogue.name} as far as this tensor needs about {byte_size(needed)} of memory, and "
-            f"{byte_size(free)} is free. An earlier layer needs less, and a .npy file of activations needs no model."
-        )
+        work = f"Back-propagating through {catalogue.name}" if extra_bytes else f"Running {catalogue.name} this far"
+        hint = "" if extra_bytes else " An earlier layer needs less, and a .npy file of activations needs no model."
+        raise InputError(f"{work} needs about {byte_size(needed)} of memory, and {byte_size(free)} is free.{hint}")
     stored = sum(own.bytes or 0 for own in tensors)
     if policy.fetch_limit and stored > policy.fetch_limit:
         limit = byte_size(policy.fetch_limit)

@@ -26,6 +26,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """The tests' measurements stay out of the user's cache, in this process and in those that it starts."""
+    os.environ["QUANTSCOPE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture
 def opened(tmp_path):
     """Opens some bytes as a file. Its name has no ending, since content decides the format."""

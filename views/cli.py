@@ -14,7 +14,10 @@ from parsers.wording import byte_size, printable
 # Each is the function of that name in the module of that name, in `views.commands`.
 _COMMANDS = {
     "open": "open_page",
-    **{name: name for name in ("show", "compare", "blocks", "check", "quantize", "time", "report", "bench", "publish")},
+    **{
+        name: name
+        for name in ("show", "compare", "blocks", "check", "quantize", "time", "plan", "report", "bench", "publish")
+    },
 }
 
 

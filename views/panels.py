@@ -1,6 +1,7 @@
 """Figures with their titles, as both the page and a report show them. A panel with nothing to show is absent."""
 
 from collections.abc import Iterator, Sequence
+from statistics import median
 from typing import NamedTuple
 
 import plotly.graph_objects as go
@@ -8,14 +9,19 @@ import plotly.graph_objects as go
 from inspector import LabReport, file_map, summary
 from inspector.lab import tradeoffs
 from inspector.lab.api import SchemeResult
-from parsers.wording import counted
+from inspector.planning.measuring import Measurements
+from inspector.planning.plan import Plan
+from parsers.wording import counted, listed
 from views import lab_phrases, phrases
-from views.colouring import Swatch
+from views.colouring import Swatch, colouring
 from views.figures import breakdown, compare_charts, lab
 from views.figures import tradeoffs as contests
 from views.figures.file_layout import file_layout
+from views.figures.layer_map import layer_map
+from views.figures.plan_curve import plan_curve
 from views.model import Model
 from views.pairing import Pairing
+from views.scales import Scale, by_value
 
 _LEAST_CONTENDERS = 3
 
@@ -27,6 +33,7 @@ class Panel(NamedTuple):
     remark: str = ""
     leads: bool = False
     legend: Sequence[Swatch] = ()
+    controls: str = ""  # HTML, below the title
 
 
 def of_bytes(model: Model) -> Iterator[Panel]:
@@ -99,4 +106,37 @@ def of_schemes(report: LabReport, focus: SchemeResult, batch: int | None) -> Ite
         remark = f"{name}, {lab_phrases.ACTIVATION_KINDS[report.activations]}"
         yield Panel(
             "channels", lab.channel_peaks(focus.channel_peaks), "Activations before and after the transform", remark
+        )
+
+
+def of_plan(
+    measured: Measurements, plan: Plan, curve: Sequence[tuple[int, float]], model: Model, *, by_sensitivity: bool
+) -> Iterator[Panel]:
+    """`model` is what the plan makes of the source. The tensors outside the layers are named in the remark."""
+    yield Panel("plan-curve", plan_curve(plan, curve), "Predicted loss against size")
+    usual = median(measured.sensitivity.values()) or 1
+    ratios = {
+        id(own): measured.sensitivity[own.gguf_name or ""] / usual
+        for own in model.catalogue.tensors
+        if own.gguf_name in measured.sensitivity
+    }
+    if by_sensitivity:
+        scale = Scale.logarithmic(
+            list(ratios.values()), lambda ratio: f"{ratio:,.0f}×" if ratio >= 10 else f"{ratio:.2g}×"
+        )
+        colours, title = (
+            by_value(model.grid, ratios, scale, "Sensitivity"),
+            "Sensitivity of a weight, against the median",
+        )
+    else:
+        colours, title = colouring("type", model.grid, model.type_colours), "Planned types"
+    outside = [
+        f"{own.role} {scale.text(ratios[id(own)]) if by_sensitivity else own.type}"
+        for own in model.grid.outside
+        if id(own) in ratios
+    ]
+    if model.grid.towers:
+        remark = f"outside the layers: {listed(outside)}" * bool(outside)
+        yield Panel(
+            "plan-map", layer_map(model.grid, colours, None, model.number), title, remark, legend=colours.legend
         )

@@ -1,6 +1,6 @@
 """Results as JSON and CSV. Scripts rely on these keys and columns: add to them, but never rename or remove.
 
-`blocks`, `comparison` and `lab` are imported by those who need them, since each brings its whole subject with it.
+The other modules are imported by those who need them, since each brings its whole subject with it.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,7 @@ from inspector.export.encoding import SCHEMA, dumps
 from parsers.catalogue import Catalogue
 
 if TYPE_CHECKING:
-    from inspector import BlockReport, Comparison, LabReport, PassReport
+    from inspector import BlockReport, Comparison, LabReport, PassReport, Plan
 
 __all__ = [
     "SCHEMA",
@@ -24,13 +24,15 @@ __all__ = [
 ]
 
 
-def to_json(result: "BlockReport | Catalogue | Comparison | LabReport | PassReport") -> dict[str, Any]:
-    """What `quantscope show`, `compare`, `blocks`, `quantize` or `time` prints with `--json`, as plain Python data."""
+def to_json(result: "BlockReport | Catalogue | Comparison | LabReport | PassReport | Plan") -> dict[str, Any]:
+    """What the command that makes this result prints with `--json`, as plain Python data."""
     if isinstance(result, Catalogue):
         return catalogue_json(result, result.tensors)
-    from inspector import BlockReport, LabReport, PassReport
-    from inspector.export import blocks, comparison, lab
+    from inspector import BlockReport, LabReport, PassReport, Plan
+    from inspector.export import blocks, comparison, lab, plan
 
+    if isinstance(result, Plan):
+        return plan.plan_json(result)
     if isinstance(result, LabReport):
         return lab.report_json(result)
     if isinstance(result, PassReport):

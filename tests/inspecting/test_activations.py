@@ -10,6 +10,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 import inspector
 from inspector import InputError, open_model, read_weights
 from inspector.lab import capture, feed
+from parsers import samples
 from parsers.access.policy import OWNER, Policy
 from tests.support.files import floats, gaussian, gguf_bytes
 
@@ -82,6 +83,11 @@ def test_text_as_people_save_it_gives_the_same_result(llama):
     )
 
 
+def test_prose_in_a_windows_encoding_is_a_text(tmp_path):
+    (tmp_path / "t").write_bytes(("Le cœur a été à côté. " * 9).encode("cp1252"))
+    assert samples.read_text(str(tmp_path / "t"), OWNER).startswith("Le cœur a été")
+
+
 def test_what_keeps_a_text_from_running_is_named(llama, tiny_gguf, tmp_path, monkeypatch):
     def refusal(source, name="model.layers.0.mlp.up_proj", text=TEXT):
         with pytest.raises(InputError) as caught:
@@ -116,7 +122,12 @@ def test_npy_files_as_people_save_them_give_the_arrays_result(matrix, tmp_path):
     values = gaussian(40, 64, seed=1).astype(np.float16)
     expected = quantize(matrix, "w", ["duquant-w4a4"], activations=values)
     assert expected.activations == "file"
-    for form in (values, values.astype(">f8"), np.asfortranarray(values.reshape(2, 20, 64))):
+    for form in (
+        values,
+        values.astype(">f8"),
+        np.pad(values, ((0, 50), (0, 0))),
+        np.asfortranarray(values.reshape(2, 20, 64)),
+    ):
         np.save(tmp_path / "x.npy", form)
         report = quantize(matrix, "w", ["duquant-w4a4"], activations=tmp_path / "x.npy")
         assert report.results[0].output_error == expected.results[0].output_error

@@ -129,6 +129,21 @@ def test_embedding_counts_only_as_a_tied_head(tiny_gguf):
     assert not any(own.role == "token_embd" for own in workload.matrices(open_model("example:synthetic")))
 
 
+def test_a_float_time_that_wanders_is_pointed_out(monkeypatch):
+    times = iter([1.0, 40.0])
+    monkeypatch.setattr("quantkernels.shapes.time_shape", lambda *_, seconds: ShapeTime(1.0, next(times), "a clock"))
+    report = time_matmuls(
+        open_model(log(("m.layers.0.q_proj", "64->32) W4 A4"), ("m.layers.1.q_proj", "64->32) W8 A8")))
+    )
+    assert (report.models[0].float_ms, any("machine was busy" in note for note in report.notes)) == (2, True)
+
+
+def test_a_linear_inside_a_norm_or_an_embedder_counts():
+    names = ("m.layers.0.attn_norm.linear", "m.time_embed.time_mlp.0", "m.layers.0.conv1d")
+    catalogue = open_model(log(*((name, "64->32) W4 A4") for name in names)))
+    assert [own.name for own in workload.matrices(catalogue)] == list(names[:2])
+
+
 def test_real_timing_of_a_small_catalogue():
     (model,) = time_matmuls(open_model(TOWERS.replace("32->64) W8 A8", "32->20) W0 A0"))).models
     assert {(line.scheme, line.calls) for line in model.lines} == {("duquant-w4a4-b16", 3), (None, 1)}

@@ -65,7 +65,7 @@ def test_unsteady_baseline_is_pointed_out(tiny_gguf, monkeypatch):
     times = iter([1.0, 1.1, 1.0, 3.0])
 
     def race(*_):
-        return [Spread(1, 1, 1), Spread(0, next(times), 9)]
+        return [Spread(1, 1, 1), Spread(*[next(times)] * 3)]
 
     monkeypatch.setattr("quantkernels.timing.race", race)
     monkeypatch.setattr("quantkernels.baseline._fastest_form", lambda *_: (torch.float32, False))

@@ -28,10 +28,21 @@ def test_public_interface():
             "InputError",
             "LabReport",
             "PassReport",
+            "Plan",
             "SeveralModelsError",
             "Tensor",
         ),
-        *("check", "compare", "open_model", "quantize", "read_weights", "scan_blocks", "time_matmuls", "to_json"),
+        *(
+            "check",
+            "compare",
+            "open_model",
+            "plan",
+            "quantize",
+            "read_weights",
+            "scan_blocks",
+            "time_matmuls",
+            "to_json",
+        ),
     ]
 
 

@@ -74,6 +74,12 @@ def test_any_bytes_are_read_as_gguf_does_and_written_back(name, seed):
     np.testing.assert_allclose(ours[finite], theirs[finite], rtol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["Q2_K", "Q2_K-imatrix", "Q4_K"])
+def test_groups_whose_codes_are_all_equal_do_not_spoil_their_block(name):
+    scheme, weights = schemes.named(name), 1 + 0.01 * gaussian(32, 512)
+    assert relative_error(weights, restored(scheme.unpack(packed_by(scheme, weights)))) < 0.1 / scheme.bits**1.5
+
+
 @pytest.fixture(scope="module")
 def smol_layers(smol):
     catalogue = open_model(smol)

@@ -42,7 +42,7 @@ def test_pasting_draws_the_map(page, app, name, tiles, rows):
         expect(page.locator(f".headline #{tile}")).to_contain_text(value)
     expect(page.locator("#map .hm image").first).to_be_visible()
     expect(page.locator("#map g[class^=y][class$=tick]")).to_have_count(rows)
-    assert "a=" not in page.url
+    assert "?a=" not in page.url and "#a=snapshot:1:" in page.url
 
 
 def test_a_layer_of_a_log_runs_in_the_lab(page, app):

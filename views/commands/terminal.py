@@ -75,6 +75,21 @@ def working(message: str) -> Iterator[Callable[[str], None]]:
         yield lambda update: status.update(Text(printable(update)))
 
 
+@contextmanager
+def progress(message: str) -> Iterator[Callable[[float], None]]:
+    """Of work that takes minutes. Where standard error is a file or a pipe, it gets a line for each tenth."""
+    tenths = {0}
+
+    def log(share: float) -> None:
+        if (tenth := int(10 * share)) not in tenths and not sys.stderr.isatty():
+            tenths.add(tenth)
+            print(f"{message}, {share:.0%}", file=sys.stderr, flush=True)
+        update(f"{message}, {share:.0%}")
+
+    with working(message) as update:
+        yield log
+
+
 def open_source(source: str, dtype: str | None = None, rules: str | None = None) -> Catalogue:
     request = Request(source, dtype=dtype, rules=rules)
     with working(f"Reading {request.title}") as update:

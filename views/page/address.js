@@ -5,7 +5,8 @@ const models = (url) => ['a', 'b', 'rules_a', 'rules_b', 'dtype', 'dtype_b', 'si
 let onShow = models(location);
 
 // A new source is a step in the history, and so is a click that leads to another tab. The rest changes the current one.
-const LEAVING = '[role="tab"][aria-selected="false"]:not(#lab-parts *), [data-event="lab"], [data-event="blocks"]';
+const LEAVING =
+  '[role="tab"][aria-selected="false"]:not(#lab-parts *), [data-event="lab"], [data-event="blocks"], [data-event="contrast"]';
 document.addEventListener('click', (click) => click.target.closest?.(LEAVING) && history.pushState(null, '', location), true);
 
 function showAddress({ link, fragment, fresh, title }) {

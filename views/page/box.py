@@ -56,9 +56,9 @@ class Boxes:
     def show(self, panels: Iterable[Panel], headers: Mapping[str, str] | None = None) -> Updates:
         """The others are hidden. A panel with one of the `headers` gets that in place of its title."""
         updates = {output: value for box in self._boxes.values() for output, value in box.hide().items()}
-        for key, figure, title, remark, leads, legend in panels:
-            box, header = self._boxes[key], (headers or {}).get(key)
-            updates |= (
-                box.under(header, figure) if header else box.show(figure, title, remark, leads=leads, legend=legend)
+        for own in panels:
+            header = (headers or {}).get(own.key) or heading(own.title, own.remark, leads=own.leads) + own.controls
+            updates |= self._boxes[own.key].under(
+                header + (wiring.legend(own.legend) if own.legend else ""), own.figure
             )
         return updates

@@ -4,6 +4,7 @@ const EVENTS = [
   'tensor', 'example', 'choice', 'pick', 'dismiss', 'lab', 'sort', 'turn', 'export', 'scheme', 'dtype',
   'rules', 'side', 'swap', 'close', 'pair', 'changes', 'measure', 'halt', 'blocks', 'tile', 'study', 'poll', 'save',
   'sweep', 'batch', 'results', 'time', 'desist', 'files', 'attachment', 'array', 'sharing', 'keep', 'revisit',
+  'plan', 'imatrix', 'contrast',
 ];
 
 // With a <base>, Plotly writes the whole address into its clip paths, and the plots go blank when that changes.

@@ -10,6 +10,7 @@ from inspector.opening import Request
 from inspector.table import Query
 from views import markup
 from views.page import links
+from views.page.plan.tab import rules_to_compare
 from views.page.sidebar import Sidebar
 from views.page.site import SIDES, Side, View, Visit
 from views.page.study import Study
@@ -23,6 +24,7 @@ class Sides:
         self.outputs = [*sidebar.outputs, *workspace.outputs]
         wiring.on_click("rules", self._edit, self.outputs)
         wiring.on_click("swap", self._swap, self.outputs)
+        wiring.on_click("contrast", self._contrast, self.outputs)
         wiring.on_click("close", self._close, self.outputs)
 
     def opened(self, visit: Visit, sources: Mapping[str, Request | None], link: links.Link) -> Updates:
@@ -97,6 +99,14 @@ class Sides:
             updates[self._inputs[side].box] = (own.source and own.source.address) or ""
             updates |= self._apply(visit, side, afresh=False)
         return updates | self._workspace.compared(swapped)
+
+    def _contrast(self, view: View, _: Any) -> Updates:
+        """A becomes the preset, and B the plan, both of the source on show."""
+        visit, (preset, recipe) = view.visit, rules_to_compare(view)
+        source = visit.sides[visit.side].source or visit.sides["a"].source
+        visit.sides = {"a": Side(source), "b": Side()}
+        boxes = {self._inputs["a"].box: (source and source.address) or "", self._inputs["b"].box: ""}
+        return boxes | self.opened(visit, {}, {"rules_a": preset, "rules_b": recipe})
 
     def _close(self, view: View, _: Any) -> Updates:
         view.visit.change("b", Side())

@@ -18,11 +18,12 @@ from parsers.access.policy import Policy
 from views.model import Model
 from views.page.lab.workbench import Workbench
 from views.page.limits import Limits
+from views.page.plan.desk import Desk
 from views.page.shelf import Shelf
 from views.page.study import Study
 from views.pairing import Pairing
 
-TABS = ("overview", "tensors", "blocks", "compare", "lab", "metadata")
+TABS = ("overview", "tensors", "blocks", "compare", "lab", "plan", "metadata")
 SIDES = ("a", "b")
 
 
@@ -85,6 +86,7 @@ class Visit:
     distances: Mapping[int, Distance] = field(default_factory=dict)
     budget: Budget = field(default_factory=Budget)
     study: Study = field(default_factory=Study)
+    desk: Desk = field(default_factory=Desk)
     channel: Channel | None = None  # to the files that were chosen in the browser
 
     @property

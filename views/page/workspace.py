@@ -16,6 +16,7 @@ from views.page.compare import CompareTab
 from views.page.lab.tab import LabTab
 from views.page.metadata import MetadataTab
 from views.page.overview import OverviewTab
+from views.page.plan.tab import PlanTab
 from views.page.site import SIDES, TABS, View, Visit
 from views.page.study import numbers
 from views.page.tensors import TensorsTab
@@ -39,21 +40,36 @@ class Workspace:
                     self._compare = CompareTab(wiring)
                 with self._tab("Lab"):
                     self.lab = LabTab(wiring)
+                with self._tab("Plan"):
+                    self._plan = PlanTab(wiring)
                 with self._tab("Metadata"):
                     metadata = MetadataTab(wiring)
-        self._panels: list[Panel] = [self._overview, tensors, self._blocks, self._compare, self.lab, metadata]
+        self._panels: list[Panel] = [
+            self._overview,
+            tensors,
+            self._blocks,
+            self._compare,
+            self.lab,
+            self._plan,
+            metadata,
+        ]
         # A container comes after its contents: a plot that is being mounted can miss an update.
         self.outputs = [output for panel in self._panels for output in panel.outputs]
         self.outputs += [self._headline, self._tabs, self._column]
 
-        live = {"overview": self._overview.outputs, "blocks": self._blocks.outputs, "compare": self._compare.outputs}
+        live = {
+            "overview": self._overview.outputs,
+            "blocks": self._blocks.outputs,
+            "compare": self._compare.outputs,
+            "plan": self._plan.outputs,
+        }
         for name, tab in self._entrances.items():
             wiring.on(tab.select, partial(self._switch, name), live.get(name, []))
         for box in (self.lab.chooser.box, self._blocks.chooser.box):
             for event in (box.input, box.blur):
                 wiring.on(event, self._select_named, self.outputs, [box])
         for name, handler in (("study", self._study), ("poll", self._poll)):
-            wiring.on_click(name, handler, [*live["overview"], *live["blocks"]])
+            wiring.on_click(name, handler, [*live["overview"], *live["blocks"], *live["plan"]])
         wiring.on_click("save", lambda view, what: commands.download(wiring, view, str(what)), [])
         clicks: dict[str, Any] = {
             "tensor": self._select,
@@ -111,6 +127,8 @@ class Workspace:
     def _live(self, view: View) -> Updates:
         if view.visit.tab == "overview":
             return self._overview.measured(view)
+        if view.visit.tab == "plan":
+            return self._plan.polled(view)
         return self._blocks.draw(view) if view.visit.tab == "blocks" else {}
 
     def _study(self, view: View, command: Any) -> Updates:

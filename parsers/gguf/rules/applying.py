@@ -31,6 +31,7 @@ _FALLBACKS = {
     "Q6_K": "Q8_0",
 }
 _BLOCK = re.compile(r"blk\.([0-9]+)\.")
+_BUFFERS = re.compile(r"\.(attn|attention)\.(masked_)?bias$|\.inv_freq$")  # that the converter leaves out
 _MEDIA_TOWERS = ("vision", "audio")
 
 
@@ -80,6 +81,8 @@ def _as_converted(source: Catalogue) -> Iterator[Tensor]:
     apart = {tensor.role for tensor in source.tensors if not tensor.fused}
     are_all_apart = families.keeps_projections_apart(source.architecture.name)
     for tensor in source.tensors:
+        if not tensor.gguf_name and _BUFFERS.search(tensor.name):
+            continue
         members = [role for role, _ in tensor.fused]
         is_split = are_all_apart or tensor.stacked_experts or apart.issuperset(members)
         if not (members and is_split and tensor.shape and tensor.tower == MAIN_TOWER):

@@ -169,7 +169,7 @@ def _fit_affine(
         q = tl.minimum(tl.maximum(rint((x - low[:, None]) * inverse[:, None]), 0.0), TOP)
         wq, wqq, wxq = tl.sum(w * q, axis=1), tl.sum(w * q * q, axis=1), tl.sum(w * q * x, axis=1)
         determinant = ww * wqq - wq * wq
-        fits = (determinant > _SINGULAR * ww * wqq) & (trial > 0)
+        fits = (determinant > ww * wqq * _SINGULAR) & (trial > 0)
         offset = tl.where(fits, tl.minimum(_ratio(wqq * wx - wq * wxq, determinant, 0.0), 0.0), low)
         scale = tl.where(fits, _ratio(wxq - offset * wq, wqq, 0.0), (high - low) / reach)
         miss = tl.abs(scale[:, None] * q + offset[:, None] - x)
