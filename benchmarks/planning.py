@@ -69,7 +69,8 @@ def judge(model: str) -> list[str]:
         assert {name: made.tensor(name).type for name in plan.types} == plan.types
         foreseen = next(own.predicted_loss for own in plan.presets if own.name == preset)
         print(
-            f"| {model.split('/')[1]}, {preset} | {usual.totals.bytes / 1e6:.1f} MB | {theirs:.4f} ± {their_error:.4f} | "
+            f"| {model.split('/')[1]}, {preset} | {usual.totals.bytes / 1e6:.1f} MB | "
+            f"{theirs:.4f} ± {their_error:.4f} | "
             f"{ours:.4f} ± {our_error:.4f} | **{ours / theirs:.2f}** | {foreseen:.4f}, {plan.predicted_loss:.4f} |",
             flush=True,
         )

@@ -127,3 +127,13 @@ def smol_q4_k_m(smol_f16, llama_cpp):
     path = smol_f16.with_name("smol-Q4_K_M.gguf")
     subprocess.run([llama_cpp / "bin/llama-quantize", smol_f16, path, "Q4_K_M"], check=True, capture_output=True)
     return path
+
+
+@pytest.fixture(scope="session")
+def plannable(tmp_path_factory):
+    """A float Llama with a tokenizer. Rows of 256 take every type, and rows of 96 only those with blocks of 32."""
+    from tests.support.runnable import saved
+
+    folder = tmp_path_factory.mktemp("plannable")
+    saved("llama", folder, hidden_size=96, intermediate_size=256, num_hidden_layers=2, tie_word_embeddings=True)
+    return folder

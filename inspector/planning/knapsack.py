@@ -16,6 +16,7 @@ class Option(NamedTuple):
 
 Groups = Sequence[Sequence[Option]]
 
+_ROUNDING = 1e-12
 _LOSS_UNITS = 1e7  # that the losses are scaled to, so that the solver's absolute tolerances do not matter
 
 
@@ -32,14 +33,15 @@ def solve(groups: Groups, room: int) -> list[Option]:
     groups = [_undominated(own) for own in groups]
     greedy, price = _greedy(groups, room)
     cheapest = [min(own.loss + price * own.size for own in group) for group in groups]
-    slack = sum(own.loss for own in greedy) - (sum(cheapest) - price * room)
-    if not price or slack <= 0:
+    loss = sum(own.loss for own in greedy)
+    if not (price and loss):
         return greedy
+    slack = loss - (sum(cheapest) - price * room) + _ROUNDING * sum(cheapest)
     kept = [
         [own for own in group if own is taken or own.loss + price * own.size - least <= slack]
         for group, least, taken in zip(groups, cheapest, greedy, strict=True)
     ]
-    return min(greedy, _exact(kept, room, slack), key=lambda choice: sum(own.loss for own in choice))
+    return min(greedy, _exact(kept, room, loss), key=lambda choice: sum(own.loss for own in choice))
 
 
 def frontier(groups: Groups) -> list[tuple[int, float]]:

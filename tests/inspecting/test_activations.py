@@ -4,8 +4,6 @@ from functools import partial
 
 import numpy as np
 import pytest
-import torch
-from tokenizers import Tokenizer, models, pre_tokenizers
 
 import inspector
 from inspector import InputError, open_model, read_weights
@@ -13,25 +11,9 @@ from inspector.lab import capture, feed
 from parsers import samples
 from parsers.access.policy import OWNER, Policy
 from tests.support.files import floats, gaussian, gguf_bytes
+from tests.support.runnable import TEXT, saved
 
 quantize = partial(inspector.quantize, batches=[])
-
-WORDS = [f"w{number}" for number in range(60)]
-TEXT = " ".join(np.random.default_rng(0).choice(WORDS, 120))
-
-
-def saved(kind, folder, **settings):
-    """A small random model of one of transformers' families, with a token for each of WORDS."""
-    import transformers
-
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2, "vocab_size": 64, "pad_token_id": 0}
-    model = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.for_model(kind, **sizes, **settings))
-    model.save_pretrained(folder)
-    tokenizer = Tokenizer(models.WordLevel({word: number for number, word in enumerate(WORDS)}, "w0"))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer.save(str(folder / "tokenizer.json"))
-    return model.eval(), torch.tensor([tokenizer.encode(TEXT).ids])
 
 
 @pytest.fixture(scope="module")
