@@ -9,7 +9,7 @@ from inspector.opening import Request
 from parsers.catalogue import Catalogue, Tally, Totals
 from parsers.errors import Choice, InputError
 
-_MOST_READ = 200
+_MOST_READ, _MOST_READ_FOR_A_VISITOR = 200, 30
 _CONCURRENT_MODELS = 4
 _PROGRESS_SECONDS = 0.5
 
@@ -32,11 +32,16 @@ class Member:
 
 def stream(request: Request, choices: Sequence[Choice]) -> Generator[list[Member], None, None]:
     """All the members, more of them read each time. Closing it stops the reading."""
-    members = [Member(choice) for choice in choices[:_MOST_READ]]
-    members += [Member(own, fault=f"Not read: the limit is {_MOST_READ} models.") for own in choices[_MOST_READ:]]
+    most, policy = _MOST_READ, request.policy
+    if policy.fetch_limit and policy.header_limit:  # they share what one job may fetch
+        most = _MOST_READ_FOR_A_VISITOR
+        share = min(policy.header_limit, policy.fetch_limit // max(1, len(choices[:most])))
+        request = replace(request, policy=replace(policy, header_limit=share))
+    members = [Member(choice) for choice in choices[:most]]
+    members += [Member(own, fault=f"Not read: the limit is {most} models.") for own in choices[most:]]
     pool = ThreadPoolExecutor(_CONCURRENT_MODELS, thread_name_prefix="members")
     try:
-        reading = {pool.submit(_read, request, choice): number for number, choice in enumerate(choices[:_MOST_READ])}
+        reading = {pool.submit(_read, request, choice): number for number, choice in enumerate(choices[:most])}
         while reading:
             for future in wait(reading, _PROGRESS_SECONDS).done:
                 members[reading.pop(future)] = future.result()

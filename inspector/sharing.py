@@ -1,5 +1,6 @@
 """How a source travels to someone else: by an address that they can open too, or as a snapshot."""
 
+import re
 from dataclasses import replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -12,6 +13,7 @@ from parsers.catalogue import Catalogue
 from parsers.errors import InputError
 from parsers.snapshot import paths, text
 
+_UNPINNED = re.compile(r"(?:\bhf:|https?://)(?!\S*[@/][0-9a-f]{40})")
 _WRITTEN: "WeakKeyDictionary[Catalogue, str]" = WeakKeyDictionary()
 
 
@@ -34,7 +36,7 @@ def public_address(request: Request, catalogue: Catalogue) -> str | None:
 
 
 def parcel(request: Request, catalogue: Catalogue) -> Parcel:
-    """`catalogue` is what `request` opens. Rules that lean on local files travel as what they make."""
+    """`catalogue` is what `request` opens. Rules that lean on local or unpinned files travel as what they make."""
     source = catalogue.base or catalogue
     if request.rules and not _travel(request, source):
         return Parcel(paths.cleaned(catalogue.name), snapshot(catalogue))
@@ -62,7 +64,7 @@ def _travel(request: Request, source: Catalogue) -> bool:
         replace(request, policy=VISITOR).applied_to(source)
     except InputError:
         return False
-    return paths.cleaned(request.rules or "") == request.rules
+    return paths.cleaned(request.rules or "") == request.rules and not _UNPINNED.search(request.rules or "")
 
 
 def _needs_login(request: Request, address: str) -> bool:

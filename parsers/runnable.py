@@ -13,13 +13,11 @@ import torch
 import transformers
 from tokenizers import Tokenizer
 
-from parsers import weights
-from parsers.access.opener import Opener
+from parsers import tokenizing, weights
 from parsers.access.policy import Policy
 from parsers.catalogue import MAIN_TOWER, Catalogue, Tensor
-from parsers.errors import InputError, NotFoundError
+from parsers.errors import InputError
 from parsers.hf import meta_model
-from parsers.text.document import Document, object_beside
 from parsers.wording import byte_size, listed, shortened
 
 _ROOM = 1.5  # times the float32 weights, for loading and for a forward pass
@@ -33,7 +31,8 @@ class Runnable(NamedTuple):
 
 def load(catalogue: Catalogue, policy: Policy, layers: int | None = None, *, extra_bytes: int = 0) -> Runnable:
     """In float32, with only the first `layers` of the main tower if that is given. Its work needs `extra_bytes`."""
-    config, tokenizer = _companions(catalogue, policy)
+    stated, tokenizer = tokenizing.companions(catalogue, policy)
+    config = meta_model.scrubbed(stated)
     if not (model_class := meta_model.model_class(config)):
         raise InputError(
             f"transformers {transformers.__version__} does not include the architecture of {catalogue.name}."
@@ -56,43 +55,6 @@ def load(catalogue: Catalogue, policy: Policy, layers: int | None = None, *, ext
     if missing := sorted(loading["missing_keys"]):
         raise InputError(f"{catalogue.name} cannot be run, since it lacks {listed(missing)}.")
     return Runnable(model.eval(), tokenizer)
-
-
-def tokenizer_of(catalogue: Catalogue, policy: Policy) -> Tokenizer:
-    return _companions(catalogue, policy)[1]
-
-
-def windows(tokenizer: Tokenizer, text: str, width: int, most_tokens: int) -> list[list[int]]:
-    """The text in runs of up to `width` tokens, each with the special ones that the model expects."""
-    tokenizer.enable_truncation(width)
-    try:
-        first = tokenizer.encode(text[: 40 * most_tokens])
-    finally:
-        tokenizer.no_truncation()
-    return [own.ids for own in (first, *first.overflowing)][: -(-most_tokens // width)]
-
-
-def _companions(catalogue: Catalogue, policy: Policy) -> tuple[dict[str, Any], Tokenizer]:
-    stored = next((part.file for tensor in catalogue.tensors for part in tensor.parts if part.file), None)
-    wanted = "Running a text needs a Hugging Face checkpoint, with its config.json and tokenizer.json"
-    if catalogue.locator is None or stored is None or catalogue.kind != "safetensors":
-        raise InputError(f"{wanted}, and {catalogue.name} is not one. Attach one as the float original.")
-    opener = Opener(catalogue.locator.folder, policy)
-    file = opener.open(stored)
-    try:
-        config = object_beside("config.json", file, opener)
-        text = Document(opener.open(file.beside("tokenizer.json")), opener).raw
-    except NotFoundError as error:
-        raise InputError(f"{wanted}. {error}") from None
-    try:
-        tokenizer = Tokenizer.from_str(text)
-    except Exception as error:  # the library raises nothing more specific
-        raise InputError(
-            f"The tokenizer.json of {catalogue.name} cannot be read: {shortened(str(error), 200)}"
-        ) from None
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    return meta_model.scrubbed(config), tokenizer
 
 
 def _check_room(catalogue: Catalogue, tensors: list[Tensor], policy: Policy, extra_bytes: int) -> None:

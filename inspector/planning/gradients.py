@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from inspector.planning.items import Piece
+from inspector.planning.items import WINDOW, Piece
 from parsers import runnable, weights
 from parsers.access.policy import Policy
 from parsers.catalogue import Catalogue, Tensor
@@ -19,8 +19,6 @@ from parsers.errors import InputError
 from parsers.wording import shortened
 
 Sums = dict[str, np.ndarray]  # by a piece's key: its rows' sums, and then its columns'
-
-WINDOW = 256
 
 _DRAWS = 2  # of labels for each window; a second one costs only a backward pass
 _KEPT_FOR_BACKWARD = 2  # values for each input and output of a matmul, with what lies between the matmuls
@@ -41,6 +39,9 @@ class Probe:
             raise InputError(
                 f"{catalogue.name} is not a causal language model, which is the only kind that can be planned."
             )
+        if any(piece.tensor.role == "output" for piece in pieces):  # a stored head is a tensor apart, even if tied
+            head = self._model.get_output_embeddings()
+            head.weight = torch.nn.Parameter(head.weight.data, requires_grad=False)
         needed = extra + sum(own.nbytes for own in self._model.parameters())
         fits = may_use_gpu and torch.cuda.is_available() and torch.cuda.mem_get_info()[0] > 1.2 * needed
         self.device = torch.device("cuda" if fits else "cpu")

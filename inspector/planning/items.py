@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from inspector import reach
 from inspector.opening import Request
+from inspector.planning import contents
 from inspector.summary import grouped
 from parsers import rules
 from parsers.catalogue import Catalogue, Tensor
@@ -19,7 +20,9 @@ PRESETS = (
     "Q8_0",
 )
 # fmt: on
+WINDOW = 256  # tokens that are back-propagated at once
 
+_RECUT_ROLES = ("attn_kv_b", "ffn_gate_up_exps")  # if rules have left them whole, their halves are interleaved
 _SPLIT = re.compile(r"(.*)\[(\w+)\]")  # how rules name a projection that they took out of a fused tensor
 
 
@@ -74,7 +77,7 @@ def obstacle(catalogue: Catalogue) -> str | None:
 
 
 def applied(catalogue: Catalogue, recipe: str, *, has_imatrix: bool = False) -> Catalogue:
-    return Request("", rules=recipe + "\n").applied_to(catalogue, has_imatrix=has_imatrix)
+    return Request("", rules=recipe + "\n").applied_to(contents.of_gguf(catalogue), has_imatrix=has_imatrix)
 
 
 def inventory(catalogue: Catalogue) -> Inventory:
@@ -84,6 +87,8 @@ def inventory(catalogue: Catalogue) -> Inventory:
         raise InputError(
             f"The name that {unnamed[0]} would have in a GGUF file is not known, so no recipe can reach it."
         )
+    if recut := [own.name for own in chosen if own.role in _RECUT_ROLES]:
+        raise InputError(f"The converter cuts {recut[0]} into tensors of other shapes, which a plan cannot follow.")
     if not chosen:
         raise InputError(f"{catalogue.name} has no tensor that llama-quantize would quantize.")
     items = []

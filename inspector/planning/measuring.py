@@ -10,8 +10,8 @@ import numpy as np
 from inspector import engine, tasks
 from inspector.importance import Importance
 from inspector.lab.feed import default_text
-from inspector.planning import items
-from inspector.planning.items import Inventory, Item
+from inspector.planning import contents, items
+from inspector.planning.items import WINDOW, Inventory, Item
 from inspector.planning.store import Store, key_of
 from parsers import samples
 from parsers.access.policy import Policy
@@ -22,7 +22,7 @@ from parsers.wording import counted, listed
 _MOST_WINDOWS, _LEAST_TOKENS = 32, 64
 _GRADIENTS_SHARE = 0.6  # of the progress
 _SAVE_SECONDS = 2
-_SIGNATURE_VALUES = 4096
+_SIGNATURE_VALUES = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,75 +49,91 @@ def measure(
     if importance and (faults := [own for own in importance.findings(catalogue) if own.level == "error"]):
         raise InputError(faults[0].message)
     guides = {item.name: _guides(item, importance) for item in inventory.items}
-    words = samples.plain_text(default_text() if text is None else text)
-    key = key_of(_identity(catalogue), words)
     yield 0.0
-    gradients = yield from _gradients(catalogue, inventory, words, store, key, policy)
+    windows = _windows(catalogue, default_text() if text is None else text, policy)
+    key = key_of(_identity(catalogue), windows)
+    gradients = yield from _gradients(catalogue, inventory, windows, store, key, policy)
     sums, unreached = _filled(inventory, gradients.sums)
-
-    from inspector.planning import losses
-
     key = key_of(key, *(own for each in guides.values() for own in each))
-    known, saved = store.load(key), time.monotonic()
-    try:
-        for done, item in enumerate(inventory.items):
-            if item.name not in known:
-                yield _GRADIENTS_SHARE + (1 - _GRADIENTS_SHARE) * done / len(inventory.items)
-                found = engine.on_its_thread(losses.of_item, catalogue, item, sums[item.name], guides[item.name])
-                known[item.name] = np.array(list(found.values()))
-            if time.monotonic() - saved > _SAVE_SECONDS:
-                store.save(key, known)
-                saved = time.monotonic()
-    finally:
-        store.save(key, known)
+    known = yield from _losses(catalogue, inventory, sums, guides, store, key)
 
     whose = "Quantscope's own text" if text is None else "your text"
-    unguided = sum(own[0] is None for own in guides.values())
-    notes = [f"Sensitivities are from {gradients.tokens:,} tokens of {whose}."]
+    unguided = [name for name, own in guides.items() if own[0] is None]
+    notes = [f"Sensitivities are from {gradients.tokens:,} tokens of {whose}.", *contents.notes(catalogue)]
     notes += [f"No token reached {listed(unreached)}, which count as the mean of their like."] * bool(unreached)
     if imatrix:
-        notes.append(
-            f"Errors are measured with {imatrix.name}{f', which lacks {unguided:,} of the tensors' * bool(unguided)}."
-        )
+        lacks = f", which lacks {listed(unguided)}" if unguided else ""
+        notes.append(f"Errors are measured with {imatrix.name}{lacks}.")
     by_type = {own.name: dict(zip(own.sizes, known[own.name].tolist(), strict=False)) for own in inventory.items}
     sensitivity = {own.name: float(known[own.name][-1]) / own.parameters for own in inventory.items}
     return Measurements(catalogue, inventory, by_type, sensitivity, imatrix, tuple(notes))
 
 
 def _identity(catalogue: Catalogue) -> object:
-    """Its commit or its files' sizes and times, its config, and some of its weights."""
+    """Its config, and its commit or else its files' sizes and times. Not every file has a time, so some weights too."""
     from parsers import weights
 
     assert catalogue.locator
     files = sorted((name, size, catalogue.locator.versions[name]) for name, size in catalogue.locator.sizes.items())
-    last = next(own for own in reversed(catalogue.tensors) if own.is_matrix)
-    some = weights.read(catalogue, last, slice(1), slice(_SIGNATURE_VALUES)).tobytes()
+    matrices = [] if catalogue.pinned else [own for own in catalogue.tensors if own.is_matrix and not own.expert]
+    some = [weights.read(catalogue, own, slice(1), slice(_SIGNATURE_VALUES)).tobytes() for own in matrices]
     return catalogue.pinned or files, catalogue.metadata, some
 
 
-def _gradients(
-    catalogue: Catalogue, inventory: Inventory, text: str, store: Store, key: str, policy: Policy
-) -> tasks.Work[_Gradients]:
-    sums = store.load(key)
-    done, windows, tokens = sums.pop("progress", np.array([0, 1, 0])).tolist()
-    if done < windows:
-        from inspector.planning.gradients import WINDOW, Probe
-        from parsers import runnable
+def _windows(catalogue: Catalogue, text: str, policy: Policy) -> list[list[int]]:
+    from parsers import tokenizing
 
-        width = min(WINDOW, catalogue.architecture.context or WINDOW)
-        batches = runnable.windows(runnable.tokenizer_of(catalogue, policy), text, width, _MOST_WINDOWS * width)
-        if (tokens := sum(map(len, batches))) < _LEAST_TOKENS:
-            raise InputError(
-                f"The text has {counted(tokens, 'token')}. Give {_LEAST_TOKENS} at least; 2,000 is better."
-            )
+    width, (_, tokenizer) = (
+        min(WINDOW, catalogue.architecture.context or WINDOW),
+        tokenizing.companions(catalogue, policy),
+    )
+    windows = tokenizing.windows(tokenizer, samples.plain_text(text), width, _MOST_WINDOWS * width)
+    if (tokens := sum(map(len, windows))) < _LEAST_TOKENS:
+        raise InputError(f"The text has {counted(tokens, 'token')}. Give {_LEAST_TOKENS} at least; 2,000 is better.")
+    return windows
+
+
+def _gradients(
+    catalogue: Catalogue, inventory: Inventory, windows: list[list[int]], store: Store, key: str, policy: Policy
+) -> tasks.Work[_Gradients]:
+    sums, tokens = store.load(key), sum(map(len, windows))
+    if (done := int(sums.pop("done", 0))) < len(windows):
+        from inspector.planning.gradients import Probe
+
         pieces = [piece for item in inventory.items for piece in item.pieces]
         probe = engine.on_its_thread(lambda: Probe(catalogue, pieces, policy, may_use_gpu=engine.owns_gpu()))
-        for number in range(done, len(batches)):
-            yield _GRADIENTS_SHARE * (number + 1) / (len(batches) + 1)
-            for name, own in engine.on_its_thread(probe.measure, batches[number], number).items():
+        for number in range(done, len(windows)):
+            yield _GRADIENTS_SHARE * (number + 1) / (len(windows) + 1)
+            for name, own in engine.on_its_thread(probe.measure, windows[number], number).items():
                 sums[name] = own + sums.get(name, 0)
-            store.save(key, sums | {"progress": np.array([number + 1, len(batches), tokens])})
+            store.save(key, sums | {"done": np.array(number + 1)})
     return _Gradients({name: own / tokens for name, own in sums.items()}, tokens)
+
+
+def _losses(
+    catalogue: Catalogue,
+    inventory: Inventory,
+    sums: Mapping[str, list[np.ndarray]],
+    guides: Mapping[str, list[np.ndarray | None]],
+    store: Store,
+    key: str,
+) -> tasks.Work[dict[str, np.ndarray]]:
+    known, saved = store.load(key), time.monotonic()
+    if not (wanted := [own for own in inventory.items if own.name not in known]):
+        return known
+    from inspector.planning import losses
+
+    try:
+        for item in wanted:
+            yield _GRADIENTS_SHARE + (1 - _GRADIENTS_SHARE) * len(known) / len(inventory.items)
+            found = engine.on_its_thread(losses.of_item, catalogue, item, sums[item.name], guides[item.name])
+            known[item.name] = np.array(list(found.values()))
+            if time.monotonic() - saved > _SAVE_SECONDS:
+                store.save(key, known)
+                saved = time.monotonic()
+    finally:
+        store.save(key, known)
+    return known
 
 
 def _filled(inventory: Inventory, sums: Mapping[str, np.ndarray]) -> tuple[dict[str, list[np.ndarray]], list[str]]:

@@ -127,6 +127,8 @@ def size_of_preset(catalogue: Catalogue, name: str, *, has_imatrix: bool) -> int
 def offered(inventory: Sequence[Item], wishes: Wishes) -> list[list[str]]:
     """The types that each item may have. A tensor's pin outranks its role's, and a pin the allowed types."""
     allowed, pins = [_type(own) for own in wishes.types], {target: _type(own) for target, own in wishes.pins.items()}
+    if not allowed:
+        raise InputError("Allow one type at least.")
     spellings = [
         (item.name, item.name.removesuffix(".weight"), item.pieces[0].tensor.name, item.role) for item in inventory
     ]

@@ -13,6 +13,7 @@ class Policy:
     standard_input: bool = True
     fetch_limit: int | None = None  # bytes from one remote file in one operation
     header_limit: int | None = None  # bytes from all remote files, to open one source
+    snapshot_limit: int | None = None  # bytes that a snapshot unpacks to
     granted: frozenset[str] = frozenset()  # sources, and folders' contents, that are open whatever the rest says
 
     def granting(self, *sources: str) -> "Policy":
@@ -28,4 +29,5 @@ VISITOR = Policy(
     standard_input=False,
     fetch_limit=1_000_000_000,
     header_limit=128_000_000,
+    snapshot_limit=8_000_000,
 )

@@ -10,7 +10,7 @@ Members = tuple[tuple[str, int], ...]  # the role of each projection, and its ro
 # These spellings interleave Q, K and V head by head, so no range of rows is one projection.
 _INTERLEAVED_QKV = ("query_key_value", "attention.wqkv")
 # Their GGUF files call the fused gate and up projection `ffn_up`.
-_FUSED_UP_ARCHITECTURES = ("phi3", "chatglm", "glm4")
+FUSED_UP_ARCHITECTURES = ("phi3", "chatglm", "glm4")
 _MEMBERS = {
     "attn_qkv": ("attn_q", "attn_k", "attn_v"),
     "attn_kv_b": ("attn_k_b", "attn_v_b"),
@@ -26,7 +26,7 @@ class Fusion(NamedTuple):
 
 def mark_fused(catalogue: Catalogue) -> None:
     """For matrices whose projections lie one after another."""
-    up_is_fused = catalogue.architecture.name in _FUSED_UP_ARCHITECTURES
+    up_is_fused = catalogue.architecture.name in FUSED_UP_ARCHITECTURES
     for tensor in catalogue.tensors:
         if tensor.shape and len(tensor.shape) > 1 and not tensor.is_bias:
             if up_is_fused and tensor.role == "ffn_up" and tensor.name.startswith("blk."):

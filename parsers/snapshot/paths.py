@@ -8,8 +8,9 @@ from parsers.catalogue import Catalogue, Tensor
 
 _ROOT = r"(?:file://|~|\.{1,2}|[A-Za-z]:|\\\\[^\s\\]+)"
 _WHOLE = re.compile(rf"(?:{_ROOT}[/\\]|/(?=[^\s/]+/))[^\n]*")
-_INSIDE = re.compile(rf"""(?<![^\s"'=(,])(?:{_ROOT}[/\\]|/(?=[\w.-]+/))(?:[^\s"'/\\]*[/\\])*""")
-_KEY_OF_A_FILE = re.compile(r"(?:\b|_)(?:file|datasets?|dir)$")
+_FOLDER = r"""(?:[^\s"'/\\]*|[\w-]+(?: [\w.()-]+){1,2})[/\\]"""  # of up to three words
+_INSIDE = re.compile(rf"""(?<![^\s"'`=(\[,:])(?:{_ROOT}[/\\]|/(?=[\w.-]+/))(?:{_FOLDER})*""")
+_KEY_OF_A_FILE = re.compile(r"(?:\b|_)(?:file|dataset|dir)$")
 
 
 def cleaned(text: str) -> str:
@@ -44,7 +45,7 @@ def _tensor(tensor: Tensor) -> Tensor:
 
 
 def _value(key: str, value: Any) -> Any:
-    if key.startswith("tokenizer."):
+    if key.startswith("tokenizer.") and not key.endswith(("path", "file")):
         return value
     if isinstance(value, str):
         return _last_name(value) if _KEY_OF_A_FILE.search(key) and "://" not in value else cleaned(value)

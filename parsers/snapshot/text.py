@@ -44,7 +44,7 @@ def read(document: Document) -> Catalogue:
             "Update Quantscope, or ask for a report instead."
         )
     body = _BODY.match("".join(document.text[head.end() :].split()))
-    letters, limit = body[0] if body else "", min(limits.SNAPSHOT_BYTES, document.opener.policy.header_limit or 1 << 62)
+    letters, limit = body[0] if body else "", document.opener.policy.snapshot_limit or limits.SNAPSHOT_BYTES
     decoder = lzma.LZMADecompressor(lzma.FORMAT_XZ, _DECODER_BYTES)
     try:
         data = decoder.decompress(

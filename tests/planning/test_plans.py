@@ -74,6 +74,7 @@ def test_a_tensors_pin_outranks_its_roles(plannable):
         ({"bpw": 5, "pins": {"attn_w": "Q8_0"}}, "The roles are"),
         ({"bpw": 5, "pins": {"attn_q": "Q4_K"}}, "rows of 96"),
         ({"bpw": 5, "types": ["IQ1_S"]}, "cannot use IQ1_S"),
+        ({"bpw": 5, "types": []}, "one type at least"),
         ({"bpw": 5, "text": "w1 w2"}, "has 2 tokens"),
     ],
 )
@@ -152,6 +153,35 @@ def test_sensitivity_predicts_the_divergence_that_noise_causes(tmp_path, kind, s
             )
         found.append(float((before.exp() * (before - after)).sum()))
     assert by_row[half:].sum() * 2e-3**2 / 2 == pytest.approx(np.mean(found), rel=0.3)
+
+
+def test_the_inventory_is_that_of_the_gguf_file(tmp_path):
+    saved("phi3", tmp_path / "phi3", intermediate_size=64)
+    names = {own.name for own in items.inventory(open_model(tmp_path / "phi3")).items if own.name.startswith("blk.0.")}
+    assert names == {f"blk.0.{role}.weight" for role in ("attn_qkv", "attn_output", "ffn_up", "ffn_down")}
+
+    saved("llama", folder := tmp_path / "llama", intermediate_size=64)
+    plain = items.inventory(open_model(folder))
+    others = ["vision_tower.encoder.layers.0.mlp.fc1", "multi_modal_projector.linear_1", "mtp.layers.0.mlp.up_proj"]
+    state = load_file(folder / "model.safetensors") | {f"{own}.weight": torch.ones(64, 32) for own in others}
+    save_file(state, folder / "model.safetensors", {"format": "pt"})
+    config = json.loads((folder / "config.json").read_text()) | {"rope_scaling": {"rope_type": "llama3", "factor": 8}}
+    config.pop("rope_parameters")
+    (folder / "config.json").write_text(json.dumps(config))
+    found = items.inventory(open_model(folder))
+    assert [own.name for own in found.items] == [own.name for own in plain.items]
+    assert found.fixed_bytes == plain.fixed_bytes + 4 * config["head_dim"] // 2
+
+
+def test_a_tied_head_that_is_stored_is_measured_apart_from_the_embedding(plannable, tmp_path):
+    folder = shutil.copytree(plannable, tmp_path / "copy")
+    state = load_file(folder / "model.safetensors")
+    state["lm_head.weight"] = state["model.embed_tokens.weight"].clone()
+    save_file(state, folder / "model.safetensors", {"format": "pt"})
+    catalogue = open_model(folder)
+    pieces = {item.role: item.pieces[0] for item in items.inventory(catalogue).items}
+    sums = gradients.Probe(catalogue, list(pieces.values()), OWNER, may_use_gpu=False).measure([1, 2, 3, 4], 0)
+    assert [np.count_nonzero(sums[pieces[role].key][:64]) for role in ("token_embd", "output")] == [4, 64]
 
 
 def test_a_sample_of_rows_keeps_the_one_that_matters():

@@ -1,3 +1,4 @@
+import os
 import sys
 import time
 from dataclasses import replace
@@ -6,7 +7,7 @@ from urllib.parse import urlencode
 import httpx2
 import pytest
 
-from inspector import InputError, open_model, read_weights, tasks
+from inspector import InputError, SeveralModelsError, collection, open_model, read_weights, tasks
 from inspector.opening import Request
 from parsers.access.policy import VISITOR
 from tests.support.processes import QUANTSCOPE, ROOT, environment, serving
@@ -15,6 +16,7 @@ from tests.support.visitor import Visitor
 from views import space
 from views.cli import main
 from views.page.limits import Limits, Slots
+from views.page.shelf import Shelf
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +85,29 @@ def test_bytes_are_summed_over_a_job_and_over_an_open(hub, tiny_gguf):
         read_weights(metered, "blk.2.ffn_up")
     with pytest.raises(InputError, match="to open one source"):
         Request("hf:org/open", replace(VISITOR, header_limit=20_000)).open()
+
+
+def test_a_second_visitor_keeps_the_model_that_the_first_is_scanning(hub, tiny_gguf):
+    hub.repositories["org/open"] = {"m.gguf": tiny_gguf.read_bytes()}, "public"
+    shelf, local = Shelf(), Request(str(tiny_gguf), VISITOR.granting(str(tiny_gguf)))
+    for request in (Request("hf:org/open", VISITOR), Request("example:trellis", VISITOR), local):
+        assert shelf.read(request) is shelf.read(request)
+    before = shelf.read(local)
+    tiny = tiny_gguf.stat()
+    os.utime(tiny_gguf, ns=(tiny.st_atime_ns, tiny.st_mtime_ns + 10**9))
+    try:
+        assert shelf.read(local) is not before
+    finally:
+        os.utime(tiny_gguf, ns=(tiny.st_atime_ns, tiny.st_mtime_ns))
+
+
+def test_a_repositorys_models_share_one_jobs_bytes(hub, tiny_gguf):
+    hub.repositories["org/many"] = {f"m{number}.gguf": tiny_gguf.read_bytes() for number in range(32)}, "public"
+    request = Request("hf:org/many", replace(VISITOR, fetch_limit=600_000))
+    with pytest.raises(SeveralModelsError) as several:
+        request.open()
+    *_, members = collection.stream(request, several.value.choices)
+    assert ["to open one source" in own.fault for own in members] == [True] * 30 + [False] * 2
 
 
 def endless():

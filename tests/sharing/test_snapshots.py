@@ -79,6 +79,7 @@ def test_local_paths_stay_behind(opened):
         "general.source": "C:\\Users\\private\\My models\\base",
         "note": "made with --out /home/private/out/m.gguf from ~/private/x, see https://example.com/a/b",
         "general.name": "org/model",
+        "tokenizer.name_or_path": "/home/private/words",
     }
     catalogue = opened(gguf_bytes([floats("/onnx/layer/w", gaussian(2, 32))], metadata))
     snapshot = sharing.snapshot(catalogue)
@@ -86,10 +87,23 @@ def test_local_paths_stay_behind(opened):
     assert str(catalogue.locator.folder.path) not in unpacked(snapshot)
     copy = open_model(snapshot)
     assert [copy.metadata[key] for key in metadata] == [
-        *("imatrix.dat", "base", "made with --out m.gguf from x, see https://example.com/a/b", "org/model")
+        *("imatrix.dat", "base", "made with --out m.gguf from x, see https://example.com/a/b", "org/model"),
+        "words",
     ]
     assert copy.tensors[0].name == "/onnx/layer/w"
     assert paths.cleaned(r"blk\.\d+\.ffn_(up|down)=q4_k") == r"blk\.\d+\.ffn_(up|down)=q4_k"
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        (r"It cannot read C:\Users\Ada Byron\models\x.gguf at all", "It cannot read x.gguf at all"),
+        ("path:/home/ada/x.gguf, [/home/ada/y.gguf] and `/home/ada/z.gguf`", "path:x.gguf, [y.gguf] and `z.gguf`"),
+        ("made from /home/ada/x.gguf and org/model", "made from x.gguf and org/model"),
+    ],
+)
+def test_a_path_is_found_inside_a_text(text, left):
+    assert paths.cleaned(text) == left
 
 
 GOOD = {"name": "m", "kind": "gguf", "format": "", "tensors": [{"name": "w", "type": "F16", "shape": [2, 2]}]}

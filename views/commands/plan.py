@@ -53,7 +53,8 @@ def plan(
             progress=report,
         )
     terminal.save(output, made.recipe)
-    command = made.command(str(output), imatrix or "")
+    local = guide.name if guide and guide.is_remote else imatrix  # llama-quantize needs a copy of a remote one
+    command = made.command(str(output), local or "")
     if as_json:
         sys.stdout.write(export.dumps(plan_json(made) | {"command": command}))
     else:

@@ -4,6 +4,10 @@ const sources = (url) => ((own) => `${own.get('a')} ${own.get('b') ?? own.has('r
 const models = (url) => ['a', 'b', 'rules_a', 'rules_b', 'dtype', 'dtype_b', 'side'].map((key) => fields(url).get(key)).join();
 let onShow = models(location);
 
+// What opens by itself is no step: Back would only open it again.
+let hasActed = false;
+for (const kind of ['pointerdown', 'keydown', 'beforeinput', 'drop']) addEventListener(kind, () => (hasActed = true), true);
+
 // A new source is a step in the history, and so is a click that leads to another tab. The rest changes the current one.
 const LEAVING =
   '[role="tab"][aria-selected="false"]:not(#lab-parts *), [data-event="lab"], [data-event="blocks"], [data-event="contrast"]';
@@ -14,7 +18,7 @@ function showAddress({ link, fragment, fresh, title }) {
   const theme = url.searchParams.get('__theme');
   url.search = [link, theme && `__theme=${encodeURIComponent(theme)}`].filter(Boolean).join('&');
   url.hash = fragment;
-  history[fresh && sources(url) !== sources(location) ? 'pushState' : 'replaceState'](null, '', url);
+  history[fresh && hasActed && sources(url) !== sources(location) ? 'pushState' : 'replaceState'](null, '', url);
   [onShow, document.title] = [models(url), title];
   if (parent !== window) parent.postMessage({ queryString: url.search, hash: url.hash }, 'https://huggingface.co');
 }

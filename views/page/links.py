@@ -18,7 +18,7 @@ LONGEST_FRAGMENT = 32_000
 
 _LAB_KEYS = ("lab_expert", "schemes", "batches", "activations", "text")
 _LONGEST_IN_QUERY = 1000
-_MOST_TENSORS = 4000  # more would not fit, so no time is spent on trying
+_MOST_TENSORS = 4000  # packing more would slow every open
 
 
 def of(view: View) -> tuple[str, str]:
@@ -29,7 +29,7 @@ def of(view: View) -> tuple[str, str]:
             catalogue = view.models[key].catalogue
             address = side.source.address
             link |= {
-                key: address or _snapshot(catalogue.base or catalogue),
+                key: address or _snapshot(side.source, catalogue.base or catalogue),
                 DTYPE_KEYS[key]: address and side.source.dtype,
             }
         link[f"rules_{key}"] = side.rules if link.get(key, True) else None
@@ -37,7 +37,9 @@ def of(view: View) -> tuple[str, str]:
     return query, fragment if len(fragment) <= 8 * LONGEST_FRAGMENT else ""
 
 
-def _snapshot(catalogue: Catalogue) -> str | None:
+def _snapshot(request: Request, catalogue: Catalogue) -> str | None:
+    if catalogue.is_snapshot and request.source.startswith("snapshot:"):
+        return "".join(request.source.split())
     with suppress(InputError):
         return sharing.snapshot(catalogue) if len(catalogue.tensors) <= _MOST_TENSORS else None
     return None

@@ -3,7 +3,9 @@
 import threading
 from collections import OrderedDict
 
+from inspector import Catalogue
 from inspector.opening import Request
+from parsers import examples
 from parsers.access.opener import Progress
 from views.model import Model
 from views.pairing import Pairing
@@ -35,6 +37,9 @@ class Shelf:
         else:
             model = Model(request.applied_to(self.get(request.without_rules).catalogue))
         with self._lock:
+            if (known := self._models.get(request)) and _is_unchanged(request, known.catalogue, model.catalogue):
+                self._models.move_to_end(request)
+                return known  # other visitors' scans belong to it
             for stale in [own for own in self._models if own.without_rules == request]:
                 del self._models[stale]
             self._models[request] = model
@@ -59,3 +64,12 @@ class Shelf:
     def _overfull(self) -> bool:
         tensors = sum(len(model.catalogue.tensors) for model in self._models.values())
         return len(self._models) > _MOST_MODELS or tensors > _MOST_TENSORS
+
+
+def _is_unchanged(request: Request, before: Catalogue, now: Catalogue) -> bool:
+    """Only asked for visitors: what they can open has a commit or a time, or is given whole."""
+    if request.policy.any_path or request.rules is not None:
+        return False
+    if before.pinned or not request.address or request.address.startswith(examples.SCHEME):
+        return before.pinned == now.pinned
+    return bool(before.locator and now.locator and before.locator.versions == now.locator.versions)

@@ -13,6 +13,7 @@ from parsers.gguf.rules.mixture import BUILD, Mixture, is_embedding
 from parsers.gguf.rules.recipe import Override, Recipe
 from parsers.gguf.types import BY_NAME, GgmlType
 from parsers.hf import families
+from parsers.naming.fusion import FUSED_UP_ARCHITECTURES
 from parsers.patterns import BoundedPatterns
 from parsers.wording import counted, listed
 
@@ -82,6 +83,9 @@ def _as_converted(source: Catalogue) -> Iterator[Tensor]:
     are_all_apart = families.keeps_projections_apart(source.architecture.name)
     for tensor in source.tensors:
         if not tensor.gguf_name and _BUFFERS.search(tensor.name):
+            continue
+        if tensor.role == "ffn_gate_up" and tensor.gguf_name and source.architecture.name in FUSED_UP_ARCHITECTURES:
+            yield replace(tensor, gguf_name=tensor.gguf_name.replace("ffn_gate_up", "ffn_up"))
             continue
         members = [role for role, _ in tensor.fused]
         is_split = are_all_apart or tensor.stacked_experts or apart.issuperset(members)

@@ -39,15 +39,14 @@ class PlanTab:
             with gr.Row(elem_classes="level"):
                 with gr.Column(elem_classes="box"):
                     self._summary = html(elem_id="plan-summary")
-                    self._slider = gr.Slider(
-                        2, 16, step=0.01, label="Budget, bits per weight", container=False, elem_id="budget"
-                    )
+                    self._slider = gr.Slider(2, 16, step=0.01, label="Budget, bits per weight", elem_id="budget")
                     self._presets = html()
                 self._boxes.add("plan-curve")
             self._boxes.add("plan-map")
             self._wishes, self._export = html(elem_id="plan-wishes"), html(elem_id="plan-export")
         self._texts = (self._summary, self._presets, self._wishes, self._export)
-        self.outputs = [self._lead, self._status, self._slider, *self._texts, *self._boxes.outputs]
+        self._imatrix = imatrix
+        self.outputs = [imatrix, self._lead, self._status, self._slider, *self._texts, *self._boxes.outputs]
 
         wiring.on(measure.click, self._measure, self.outputs, [text, imatrix])
         wiring.on(self._slider.input, self._slide, self.outputs, [self._slider])
@@ -63,7 +62,9 @@ class PlanTab:
     def draw(self, view: View, *, moves_slider: bool = True) -> Updates:
         desk, imatrix = _desk(view), view.visit.study.imatrix
         obstacle = items.obstacle(source_of(view.model.catalogue))
-        lead = markup.render("plan_lead", obstacle=obstacle, imatrix=imatrix and imatrix.model.catalogue.name)
+        attached = imatrix.model.catalogue if imatrix else None
+        is_stale = desk.measured is not None and desk.measured.imatrix is not attached
+        lead = markup.render("plan_lead", obstacle=obstacle, imatrix=attached, is_stale=is_stale)
         updates: Updates = {self._lead: lead, self._status: _progress(desk)}
         if desk.measured and not desk.made:
             try:
@@ -111,7 +112,7 @@ class PlanTab:
 
     def _attach(self, view: View, message: Any) -> Updates:
         self._use(view, Request("", self._wiring.site.policy, picking.files(view.visit, message)))
-        return self.draw(view)
+        return self.draw(view) | {self._imatrix: ""}
 
     def _use(self, view: View, request: Request) -> None:
         if not (model := self._wiring.site.shelf.read(request)).importance:
@@ -131,10 +132,11 @@ class PlanTab:
         budget, preset, wishes = desk.budget, desk.preset, desk.wishes
         if verb == "recipe" and desk.made:
             return self._wiring.download("recipe.txt", desk.made.recipe)
+        if verb == "detach":
+            view.visit.study.imatrix = None
+            return self.draw(view) | {self._imatrix: ""}
         if verb == "stop" and desk.job:
             desk.job.stop()
-        elif verb == "detach":
-            view.visit.study.imatrix = None
         elif verb == "colour" and argument in _COLOURS:
             desk.colour = argument
         elif verb == "like" and argument in items.PRESETS:
