@@ -7,10 +7,12 @@ import numpy as np
 
 _MAGNITUDE, _INFINITY = 0x7FFFFFFF, 0x7F800000  # of a float32's bits
 _REORDERED = {"reassoc", "contract", "nsz"}  # lets sums use vectors, and assumes nothing about NaN
-_compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=_REORDERED)
+# A helper that is called exists twice, alone and inside the cached caller, and each copy orders its sums differently.
+# Inlined, it gives the same last digits in the process that compiles it as in those that load the cache.
+_inlined = numba.njit(forceinline=True, error_model="numpy", fastmath=_REORDERED)
 
 
-@_compiled
+@numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=_REORDERED)
 def measure(
     values: np.ndarray,
     boxes: np.ndarray,
@@ -45,7 +47,7 @@ def measure(
             row[10], row[11], row[12] = unit**2 * weighted, unit**2 * weighted_lost, _decibels(weighted, weighted_lost)
 
 
-@_compiled
+@_inlined
 def _gather(values: np.ndarray, top: int, left: int, width: int, tile: np.ndarray) -> int:
     """Gives the largest magnitude as its bits, which order as the floats do and put NaN above them all."""
     for row in range(tile.size // width):
@@ -68,7 +70,7 @@ def _count_broken(tile: np.ndarray) -> int:
     return tile.size - np.isfinite(tile).sum()
 
 
-@_compiled
+@_inlined
 def _normalise(tile: np.ndarray, peak: int) -> float:
     """By a power of two, which changes no rounding. It keeps fourth powers within float32's range."""
     unit = 2.0 ** min(max((peak >> 23) - 127, -126), 126)
@@ -78,7 +80,7 @@ def _normalise(tile: np.ndarray, peak: int) -> float:
     return unit
 
 
-@_compiled
+@_inlined
 def _steps(tile: np.ndarray, width: int, group: int, largest_code: float, steps: np.ndarray) -> float:
     """Writes each weight's step, and gives the mean square of the groups' largest magnitudes."""
     bits, peaks = tile.view(np.int32), 0.0
@@ -91,7 +93,7 @@ def _steps(tile: np.ndarray, width: int, group: int, largest_code: float, steps:
     return peaks / (tile.size // width * -(-width // group))
 
 
-@_compiled
+@_inlined
 def _round(tile: np.ndarray, steps: np.ndarray, errors: np.ndarray) -> tuple[float, float, float]:
     """Writes each squared error, and gives the sums of squares of weights and errors, and the mean weight."""
     energy = lost = total = 0.0
@@ -105,7 +107,7 @@ def _round(tile: np.ndarray, steps: np.ndarray, errors: np.ndarray) -> tuple[flo
     return energy, lost if lost > 1e-13 * energy else 0.0, total / tile.size  # less is float32's own rounding
 
 
-@_compiled
+@_inlined
 def _tails(tile: np.ndarray, mean: float, limit: float) -> tuple[float, float]:
     """The excess kurtosis, and the share of squares that are above `limit`."""
     second = fourth = 0.0
@@ -119,7 +121,7 @@ def _tails(tile: np.ndarray, mean: float, limit: float) -> tuple[float, float]:
     return tile.size * fourth / (second * second) - 3, outliers / tile.size
 
 
-@_compiled
+@_inlined
 def _columns(tile: np.ndarray, width: int) -> tuple[float, float]:
     squares = np.zeros(width, np.float32)
     for start in range(0, tile.size, width):
@@ -131,7 +133,7 @@ def _columns(tile: np.ndarray, width: int) -> tuple[float, float]:
     return math.sqrt(squares[top]) / np.median(np.sqrt(squares)), spike
 
 
-@_compiled
+@_inlined
 def _weighted(
     tile: np.ndarray, errors: np.ndarray, width: int, importance: np.ndarray, rows: np.ndarray, left: int
 ) -> tuple[float, float]:

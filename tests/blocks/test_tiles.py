@@ -12,8 +12,10 @@ from inspector.blocks import advice, choosing
 from inspector.blocks.statistics import Distribution
 from inspector.blocks.tiling import gaussian as baseline
 from inspector.export.blocks import blocks_csv
+from quantkernels.tiles import Weighting, measure
 from tests.support import checkpoints, tiles, twins
 from tests.support.files import gaussian
+from tests.support.kernels import process_with
 
 NAME = "blk.0.ffn_up.weight"
 
@@ -161,3 +163,13 @@ def test_an_outlier_leads_among_volumes_and_ahead_of_noisy_slivers(model):
     assert (first["row"], first["column"]) == (4 * 64 + 28, 40)
     first, second, *_ = to_json(scan_blocks(model(flat), NAME))["worst"]
     assert (first["row"], first["column"], second["advice"][:9]) == (0, 0, "No harder")
+
+
+def test_the_run_that_compiles_gives_the_same_digits_as_later_ones(tmp_path):
+    boxes = np.array([[top, top + 64, 0, 64] for top in range(0, 1 << 15, 64)])
+    case, runs = (gaussian(1 << 15, 64), boxes, Weighting(gaussian(1, 64) ** 2, np.zeros(1 << 15))), []
+    for _ in range(2):
+        with process_with(NUMBA_CACHE_DIR=str(tmp_path)) as process:
+            runs.append(process.submit(measure, *case).result().tobytes())
+    assert list(tmp_path.rglob("*.nbc"))
+    assert runs[0] == runs[1]

@@ -1,19 +1,21 @@
+import numpy as np
 from playwright.sync_api import expect
 
 from inspector import open_model, plan
 from parsers.wording import byte_size
 from tests.page.actions import go_to, type_source, visit
+from tests.support import imatrices
 from tests.support.runnable import TEXT
 
 
-def test_plan_slide_pin_compare_and_download(page, app, plannable, tiny_gguf):
+def test_plan_slide_pin_compare_and_download(page, app, plannable, tiny_gguf, tmp_path):
     def planned(**settings):
         return plan(open_model(plannable), text=TEXT, **settings)
 
     visit(page, app, plannable, tab="plan")
     page.get_by_label("Calibration text").fill(TEXT)
     page.get_by_role("button", name="Measure").click()
-    size, legend = page.locator("#plan-size"), page.locator("#plan-results .legend")
+    size, legend = page.locator("#plan-size"), page.locator("#plan-results p.legend")
     expect(size).to_have_text(byte_size(planned(like="Q4_K_M").bytes))
     expect(page.locator("#plan-curve .legendtext")).to_have_text(["best plans", "presets", "this plan"])
     expect(page.locator("#plan-export")).to_contain_text("The loss is a prediction")
@@ -40,6 +42,11 @@ def test_plan_slide_pin_compare_and_download(page, app, plannable, tiny_gguf):
     with page.expect_download() as download:
         page.get_by_role("button", name="Download the recipe").click()
     assert download.value.path().read_text() == expected.recipe
+
+    with page.expect_file_chooser() as chooser:
+        page.locator("#plan-setup").get_by_role("button", name="Choose a file").click()
+    chooser.value.set_files(imatrices.as_gguf(tmp_path / "imatrix", {"blk.0.attn_q.weight": np.ones((1, 96))}))
+    expect(page.locator("#plan-lead")).to_contain_text("The imatrix has changed since this plan was measured")
 
     type_source(page, tiny_gguf)
     expect(page.locator(".headline h1")).to_contain_text("tiny.gguf")

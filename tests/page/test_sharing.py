@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 from playwright.sync_api import expect
 
-from inspector import open_model
+from inspector import open_model, sharing
 from tests.page.actions import go_to, point_at, selected, type_source, visit
 from tests.support.files import Stored, floats, gaussian, gguf_bytes, gguf_header
 from tests.support.processes import QUANTSCOPE, ROOT, environment, free_port, serving
@@ -71,9 +71,11 @@ def test_links_restore_their_views_after_a_restart_in_a_new_profile(browser, pag
         of_hub = copied_link(page, f"hf:org/repo@{COMMIT}, pinned")
         visit(page, url, tiny, b="hf:org/repo", rules_a="Q8_0", tab="compare")
         sentence = page.locator(".versus .sentence").inner_text()
-        of_pair = copied_link(page, "No weights and no local paths")
-        page.goto(url + "?a=example:plan")
-        expect(page.locator(".headline")).to_be_visible()
+        of_pair = copied_link(page, "No weights, and nothing that is spelled like a local path")
+        steps = page.evaluate("history.length")
+        page.goto(url)
+        expect(page).to_have_url(re.compile(r"\?a="))
+        assert page.evaluate("history.length") == steps + 1, "the source named at start-up is no step of its own"
         paste(page, dump_of_720_tensors())
         expect(page.locator("#parameters")).to_contain_text("720 tensors")
         page.mouse.click(*point_at(page, "role_7", 0))
@@ -121,6 +123,14 @@ def test_the_stored_link_still_opens_and_back_and_forward_work(page, app):
     expect(page.locator(".versus .sentence")).to_be_visible()
     page.go_forward()
     expect(page.get_by_label("Matrix")).to_be_visible()
+
+
+def test_a_snapshot_of_many_tensors_keeps_its_address(page, app, opened):
+    tensors = [floats(f"blk.{number // 50}.role_{number % 50}.weight", gaussian(1, 8)) for number in range(4100)]
+    snapshot = sharing.snapshot(opened(gguf_bytes(tensors)))
+    page.goto(f"{app}#a={snapshot}")
+    expect(page).to_have_url(re.compile("tensor="))
+    assert page.url.endswith(f"#a={snapshot}")
 
 
 def test_a_local_app_without_a_space_offers_the_report_and_a_snapshot(page, app, tiny_gguf):

@@ -125,6 +125,14 @@ def test_an_interrupted_run_goes_on_and_only_a_change_is_measured_again(plannabl
     assert plan(folder, bpw=5, text=text).predicted_loss > 2 * whole.predicted_loss
 
 
+def test_another_tokenizer_is_measured_again(plannable, tmp_path):
+    folder = shutil.copytree(plannable, tmp_path / "copy")
+    before, tokenizer = plan(folder, bpw=5), json.loads((folder / "tokenizer.json").read_text())
+    tokenizer["model"]["vocab"] = {word: 63 - number for word, number in tokenizer["model"]["vocab"].items()}
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    assert plan(folder, bpw=5).predicted_loss != before.predicted_loss
+
+
 @pytest.mark.parametrize(
     ("kind", "settings", "role"),
     [

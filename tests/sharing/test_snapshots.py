@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from inspector import InputError, open_model, read_weights, sharing, to_json
 from inspector.opening import Request
+from parsers.access.policy import VISITOR
 from parsers.snapshot import paths
 from tests.support.files import floats, gaussian, gguf_bytes
 from tests.support.processes import ROOT
@@ -130,6 +131,13 @@ def test_damaged_oversized_and_newer_snapshots(monkeypatch, snapshot, cause):
         open_model(snapshot)
 
 
+def test_a_visitors_snapshot_has_a_lower_limit():
+    snapshot = packed(json.dumps(GOOD).encode() + b" " * 8_000_000)
+    assert len(open_model(snapshot).tensors) == 1
+    with pytest.raises(InputError, match="more than the limit of 8"):
+        Request(snapshot, VISITOR).open()
+
+
 @given(st.data())
 def test_any_change_of_a_letter_is_refused_or_harmless(data):
     snapshot = packed(GOOD)
@@ -162,3 +170,11 @@ def test_typed_rules_travel_and_those_in_a_local_file_travel_as_their_result(tin
     for rules in (str(recipe), "llama-quantize /home/someone/in.gguf out.gguf Q8_0"):
         parcel = parcel_of(tiny, rules)
         assert (parcel.rules, open_model(parcel.source).totals) == (None, open_model(tiny, rules=rules).totals)
+
+
+def test_rules_on_the_hub_travel_by_address_only_with_their_commit(hub, tiny):
+    hub.repositories["org/rules"] = {"recipe.txt": b"Q8_0\nffn_up=q4_0\n"}, "public"
+    pinned, loose = f"hf:org/rules@{COMMIT}/recipe.txt", "hf:org/rules/recipe.txt"
+    assert parcel_of(tiny, pinned).rules == pinned
+    parcel = parcel_of(tiny, loose)
+    assert (parcel.rules, open_model(parcel.source).totals) == (None, open_model(tiny, rules=loose).totals)
