@@ -47,6 +47,11 @@ def test_a_direct_call_reaches_no_path_and_no_url(hosted, server, tiny_gguf):
     assert server.requests == []
 
 
+def test_the_stream_of_a_forgotten_visit_ends_cleanly(hosted):
+    answer = httpx2.get(f"{hosted[0]}gradio_api/queue/data?session_hash=forgotten")
+    assert '"session_not_found":true' in answer.text
+
+
 def test_the_servers_token_is_never_sent(hosted):
     url, hub = hosted
     visitor = Visitor(url)

@@ -9,6 +9,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -37,6 +38,8 @@ class Gate:
         try:
             if is_api and not _OPEN.fullmatch(route):
                 raise _RefusedError(403, "Quantscope does not use that route.")
+            if request.method == "GET" and route == "queue/data":
+                return await self._stream(scope, receive, send)
             if request.method != "POST":
                 return await self._app(scope, receive, send)
             if ranges := _RANGES.search(scope["path"]):
@@ -54,6 +57,15 @@ class Gate:
             return unread.pop() if unread else await receive()
 
         return await self._app(scope, again, send)
+
+    async def _stream(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Gradio tells a page that its visit is over, as after a restart or on leaving, and then raises as well."""
+        try:
+            await self._app(scope, receive, send)
+        except RuntimeError as error:
+            if not isinstance(error.__cause__, HTTPException):
+                raise
+            await send({"type": "http.response.body", "body": b""})
 
 
 async def _body(request: Request, limit: int | None) -> bytes:
