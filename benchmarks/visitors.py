@@ -1,4 +1,7 @@
-"""A hosted app on loopback: 20 visitors browse, first by themselves and then beside one who runs the Lab."""
+"""A hosted app on loopback: 20 visitors browse, first by themselves and then beside one who runs the Lab.
+
+The argument is the number of rounds beside the Lab. Each brings new visitors, so many rounds show where memory settles.
+"""
 
 import random
 import sys
@@ -55,7 +58,8 @@ def main() -> None:
         experiment(url, time.monotonic() + 1, defaultdict(list))  # compiles
         pool.submit(watch, peaks, done)
         try:
-            for title, with_lab in (("Nothing", False), ("The Lab", True), ("The Lab, again", True)):
+            for count in range(1 + int(sys.argv[1] if sys.argv[1:] else 2)):
+                title, with_lab = f"The Lab, round {count}" if count else "Nothing", count > 0
                 times, until = defaultdict(list), time.monotonic() + SECONDS
                 peaks.append(0)
                 running = [pool.submit(browse, url, number, until, times) for number in range(VISITORS)]

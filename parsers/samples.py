@@ -2,6 +2,7 @@
 
 import io
 import math
+import unicodedata
 
 import numpy as np
 from numpy.lib import format as npy
@@ -28,7 +29,8 @@ def read_text(source: str, policy: Policy) -> str:
 
 def plain_text(text: str) -> str:
     """The same, however it was saved or pasted."""
-    return "\n".join(line.rstrip() for line in cleanup.plain(text[:_MOST_TEXT_BYTES]).split("\n")).strip()
+    composed = unicodedata.normalize("NFC", cleanup.plain(text[:_MOST_TEXT_BYTES]))
+    return "\n".join(line.rstrip() for line in composed.split("\n")).strip()
 
 
 def read_activations(file: OpenFile, most_tokens: int) -> np.ndarray:

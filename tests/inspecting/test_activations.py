@@ -65,6 +65,10 @@ def test_text_as_people_save_it_gives_the_same_result(llama):
     )
 
 
+def test_accents_are_the_same_whether_composed_or_not():
+    assert samples.plain_text("cafe\u0301 at 35 \xb5m") == "caf\xe9 at 35 \xb5m"
+
+
 def test_prose_in_a_windows_encoding_is_a_text(tmp_path):
     (tmp_path / "t").write_bytes(("Le cœur a été à côté. " * 9).encode("cp1252"))
     assert samples.read_text(str(tmp_path / "t"), OWNER).startswith("Le cœur a été")
