@@ -1,4 +1,4 @@
-"""Each kernel for each target. QUANTSCOPE_EVERY_BUILD=1 adds every format and tiling, which takes half an hour."""
+"""Each kernel for each target. QUANTSCOPE_EVERY_BUILD=1 adds every format and tiling, which takes minutes."""
 
 import os
 
@@ -32,6 +32,12 @@ def test_layer_compiles_with_tensor_cores_and_without_spills(compiler, target, n
     assert [own for own in built if own.spilled_bytes or (own in matmuls and not own.uses_tensor_cores)] == []
     if batches[1:] and name == "Q4_0":
         assert {own.kernel for own in built} == {"one_token", "few_tokens", "many_tokens"}
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_120"])
+def test_no_tiling_spills_on_the_tightest_format(compiler, target):
+    built = compiler.submit(builds.of_layer, target, "tcq-3.25-l12", [256], every_tiling=True).result()
+    assert [own.spilled_bytes for own in built if own.kernel == "many_tokens"] == [0, 0, 0]
 
 
 @pytest.mark.parametrize("target", builds.TARGETS)
