@@ -75,16 +75,21 @@ def _pretend(target, every_tiling):
         )
     )
     run = JITFunction.launch = getattr(JITFunction, "launch", JITFunction.run)
+    tune = Autotuner.tune = getattr(Autotuner, "tune", Autotuner.run)
 
     def only_compile(self, *arguments, warmup, **settings):
         _BUILT.append(run(self, *arguments, warmup=True, **settings))
 
+    def compile_tilings(self, *arguments, **settings):
+        tune(self, *arguments, **settings)
+        if every_tiling:  # the autotuner tries them once per key, and its keys do not hold the target
+            for config in self.configs:
+                self.fn.run(*arguments, **settings, **config.all_kwargs())
+
     def made_up_time(self, *arguments, config, **settings):
-        if every_tiling:
-            self.fn.run(*arguments, **settings, **config.all_kwargs())
         return [self.configs.index(config)] * 3
 
-    JITFunction.run, Autotuner._bench = only_compile, made_up_time
+    JITFunction.run, Autotuner.run, Autotuner._bench = only_compile, compile_tilings, made_up_time
     _BUILT.clear()
 
 
