@@ -156,8 +156,8 @@ def test_a_50_gb_file_is_read_by_ranges(page, app, tmp_path):
         file.seek(header + -header % 32 + (47 << 30))
         file.write(last.tobytes())
     assert path.stat().st_size > 50e9
-    page.add_init_script(COUNT_BYTES)
-    page.goto(app)
+    with page.add_init_script(COUNT_BYTES):
+        page.goto(app)
     with page.expect_file_chooser() as chooser:
         page.get_by_role("button", name="Choose files").first.click()
     chooser.value.set_files(path)
