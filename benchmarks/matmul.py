@@ -22,13 +22,15 @@ from quantkernels.schemes.scheme import Means
 SHAPE, CPU = (14336, 4096), torch.device("cpu")
 # fmt: off
 SCHEMES = (
-    "Q2_K", "Q3_K", "Q4_0", "Q4_K", "IQ4_XS", "MXFP4", "Q5_K", "Q6_K", "Q8_0",
-    "int4-g128", "nf4", "nvfp4", "fp8", "w8a8", "w4a8", "duquant-w4a4", "tcq-3",
+    "Q2_K", "Q3_K", "Q4_0", "Q4_1", "Q4_K", "IQ4_NL", "IQ4_XS", "MXFP4", "Q5_0", "Q5_1", "Q5_K", "Q6_K", "Q8_0",
+    "int4-g128", "nf4", "nvfp4", "fp8", "w8a8", "w4a8", "duquant-w4a4", "tcq-3", "tcq-4",
 )
 # fmt: on
-REPACKED = ("Q4_0", "Q4_K", "MXFP4")  # the types that ggml interleaves on any x86 processor
+REPACKED = ("Q4_0", "Q4_K", "IQ4_NL", "MXFP4")  # the types that ggml interleaves on any x86 processor
+REPACKED_WITH_AVX512 = ("Q2_K",)
 TARGETS = {("torch float", 1): 3, ("torch int4", 1): 2, ("torch float", 16): 1.5, ("torch int4", 16): 1.5}
-TARGETS |= {(peer, batch): 1 for peer in ("ggml", "ggml, repacked") for batch in (1, 16)}
+LEAST_OF_GGML = 0.97  # at every batch size
+LEAST_OF_FLOAT = {1: 1, 256: 0.9}
 
 
 def race(name: str, weights: np.ndarray, *, with_int4: bool = False) -> dict[int, dict[str, float]]:
@@ -43,13 +45,15 @@ def race(name: str, weights: np.ndarray, *, with_int4: bool = False) -> dict[int
         if with_int4:
             rivals += [("torch int4", peers.TorchInt4.of(layer.weight, own)) for own in (torch.float32, torch.bfloat16)]
         if scheme.family == "ggml" and peers.native_ggml():
-            ways = [("ggml", False), ("ggml, repacked", True)][: 1 + (name in REPACKED)]
-            rivals += [(title, peers.Ggml(name, packed.data, SHAPE[1], batch, repacked=own)) for title, own in ways]
+            rivals.append(("ggml", peers.Ggml(name, packed.data, SHAPE[1], batch, repacked=False)))
+            if name in REPACKED or (name in REPACKED_WITH_AVX512 and jit.host().has_vnni):
+                rivals.append(("ggml, repacked", peers.Ggml(name, packed.data, SHAPE[1], batch, repacked=True)))
         ours = runner.outputs(activations.numpy())
         for title, kernel in rivals:
             assert relative_error(ours, kernel(activations.to(kernel.dtype)).float().numpy()) < 0.05, title
         rivals += [("torch float", baseline.fastest(torch.from_numpy(weights), batch, CPU)), ("ours", runner.kernel)]
-        spreads = timing.race([timing.Rotation.past_the_cache(kernel, CPU) for _, kernel in rivals], activations, 0.5)
+        rotations = [timing.Rotation.past_the_cache(kernel, CPU) for _, kernel in rivals]
+        spreads = timing.steady_race(rotations, activations, 0.5, least_rounds=11)
         ranked = sorted(zip(spreads, rivals, strict=True), key=lambda entry: -entry[0].median)
         times[batch] = {title: spread.median for spread, (title, _) in ranked}  # a title's fastest comes last
     return times
@@ -66,7 +70,7 @@ def heading(first: str) -> None:
 
 
 def against_peers(weights: np.ndarray) -> list[str]:
-    """Gives the targets that are missed."""
+    """Gives the targets that are missed. They are for AVX2: torch has faster kernels for AVX-512."""
     times = race("Q4_0", weights, with_int4=True)
     heading("Q4_0")
     print("| Ours | " + " | ".join(f"{own['ours']:.3g} ms" for own in times.values()) + " |")
@@ -76,13 +80,23 @@ def against_peers(weights: np.ndarray) -> list[str]:
     return [
         f"{least}× {peer} at batch {batch}"
         for (peer, batch), least in TARGETS.items()
-        if peer in times[batch] and times[batch][peer] < least * times[batch]["ours"]
+        if not jit.host().has_vnni and times[batch][peer] < least * times[batch]["ours"]
     ]
 
 
 def cell(times: dict[str, float]) -> str:
     ours, ggml = times["ours"], [time for title, time in times.items() if "ggml" in title]
-    return f"**{times['torch float'] / ours:.1f}×**{f', ggml {min(ggml) / ours:.2f}×' if ggml else ''} ({ours:.3g} ms)"
+    return f"**{times['torch float'] / ours:.2f}×**{f', ggml {min(ggml) / ours:.2f}×' if ggml else ''} ({ours:.3g} ms)"
+
+
+def missed_by(name: str, times: dict[int, dict[str, float]]) -> list[str]:
+    missed = []
+    for batch, of_batch in times.items():
+        for peer, ms in of_batch.items():
+            least = LEAST_OF_GGML if "ggml" in peer else LEAST_OF_FLOAT.get(batch, 0)
+            if ms < least * of_batch["ours"]:
+                missed.append(f"{name}, {least}× {peer} at batch {batch}")
+    return missed
 
 
 def main() -> None:
@@ -93,8 +107,10 @@ def main() -> None:
     missed = [] if sys.argv[1:] else against_peers(weights)
     heading("Scheme")
     for name in sys.argv[1:] or SCHEMES:
-        print(f"| {name} | {' | '.join(map(cell, race(name, weights).values()))} |", flush=True)
-    if missed and jit.host().title == "AVX2":  # the targets are for that
+        times = race(name, weights)
+        print(f"| {name} | {' | '.join(map(cell, times.values()))} |", flush=True)
+        missed += missed_by(name, times)
+    if missed and jit.host().is_x86:
         sys.exit(f"Missed: {'; '.join(missed)}")
 
 

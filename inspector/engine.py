@@ -19,7 +19,7 @@ from parsers.errors import InputError
 from parsers.wording import shortened
 from quantkernels import schemes, tiles
 from quantkernels.activations import Activations
-from quantkernels.errors import BackendError, SchemeError
+from quantkernels.errors import BackendError, SchemeError, one_line
 from quantkernels.results import SchemeResult
 from quantkernels.schemes.scheme import Scheme
 
@@ -58,7 +58,9 @@ def hardware(backend: str | None = None) -> Hardware:
     from quantkernels import backends, machine
 
     if _LENDERS and backend is None:
-        return Hardware("a GPU that is lent for each scheme", (LENT, "cpu", "reference"), None, torch.__version__)
+        return Hardware(
+            "a share of a GPU, which is lent for each scheme", (LENT, "cpu", "reference"), None, torch.__version__
+        )
     try:
         order = backends.in_order(backend)
     except BackendError as error:
@@ -100,10 +102,23 @@ def on_backends(work: Callable[[Sequence[str]], Result], backends: Sequence[str]
     if backends[0] != LENT:
         return on_its_thread(work, backends), ()
     try:
-        return on_its_thread(_LENDERS[0], work, ("triton",)), ()
-    except Exception as error:  # a spent quota, a full queue, or a fault on the card
-        cause = shortened(re.sub(r"<[^>]*>", "", str(getattr(error, "message", error))).strip(" '"), 300)
-        return on_its_thread(work, backends[1:]), (f"The GPU could not be used, so the CPU kernels ran. {cause}",)
+        result, cause = on_its_thread(_LENDERS[0], _on_lent_gpu, work)
+    except Exception as error:  # a spent quota or a full queue
+        result, cause = None, re.sub(r"<[^>]*>", "", str(getattr(error, "message", error))).strip(" '")
+    if result is not None:
+        return result, ()
+    note = f"The GPU could not be used, so the CPU kernels ran. {shortened(cause, 400)}"
+    return on_its_thread(work, backends[1:]), (note,)
+
+
+def _on_lent_gpu(work: Callable[[Sequence[str]], Result]) -> tuple[Result | None, str]:
+    """Runs in the lender's process. A failure comes back as a value: of an exception, only its class's name would."""
+    from quantkernels.backends import SHARED_TRITON
+
+    try:
+        return work((SHARED_TRITON,)), ""
+    except Exception as error:
+        return None, one_line(error)
 
 
 def on_its_thread(work: Callable[..., Result], *arguments: Any) -> Result:

@@ -32,6 +32,12 @@ class Activations(NamedTuple):
         gains[np.random.default_rng(_SEED).choice(columns, outlier_count(columns), replace=False)] = OUTLIER_GAIN
         return cls(*(own * gains for own in cls.gaussian(columns)))
 
+    @classmethod
+    def following(cls, mean_squares: np.ndarray) -> "Activations":
+        """Gaussians whose channels have these mean squares, such as an imatrix's, up to one common factor."""
+        gains = np.sqrt(mean_squares / mean_squares.mean(dtype=np.float64)).astype(np.float32)
+        return cls(*(tokens * gains for tokens in cls.gaussian(len(gains))))
+
 
 def outlier_count(columns: int) -> int:
     return max(1, round(OUTLIER_SHARE * columns))

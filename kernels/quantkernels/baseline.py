@@ -52,7 +52,9 @@ def _fastest_form(rows: int, columns: int, batch: int, device: torch.device) -> 
     """A type that the processor lacks can be far slower, so a few rows first weed those out."""
     generator = torch.Generator().manual_seed(0)
     activations = torch.randn(batch, columns, generator=generator)
-    forms = [(dtype, weights_first) for dtype in _DTYPES for weights_first in (False, True)]
+    lacks_bfloat16 = device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
+    dtypes = [dtype for dtype in _DTYPES if not (lacks_bfloat16 and dtype == torch.bfloat16)]
+    forms = [(dtype, weights_first) for dtype in dtypes for weights_first in (False, True)]
     some_rows = torch.randn(min(rows, 512, max(64, _PROBE_PRODUCTS // (batch * columns))), columns, generator=generator)
     if device.type == "cpu":
         probes = [timing.Rotation([FloatKernel(some_rows.to(dtype), first)], device) for dtype, first in forms]
@@ -66,6 +68,6 @@ def _fastest_form(rows: int, columns: int, batch: int, device: torch.device) -> 
     def time_of(form: tuple[torch.dtype, bool]) -> float:
         weights = some_rows.to(device, form[0]).repeat(-(-height // len(some_rows)), 1)[:height]
         rotation = timing.Rotation.past_the_cache(FloatKernel(weights, form[1]), device)
-        return timing.race([rotation], activations, _FINAL_SECONDS, least_rounds=2)[0].median
+        return timing.steady_race([rotation], activations, _FINAL_SECONDS, least_rounds=2)[0].median
 
     return min(forms, key=time_of)

@@ -38,8 +38,14 @@ class Grid(NamedTuple):
     def centred(cls, bits: int) -> "Grid":
         return cls(bits, 2 ** (bits - 1))
 
+    @classmethod
+    def mirrored(cls, *magnitudes: float) -> "Grid":
+        """Four bits, of which the top one is the sign."""
+        return cls(4, levels=(*magnitudes, *(-magnitude for magnitude in magnitudes)))
+
 
 FP8 = Grid(8, levels=tuple(E4M3.tolist()))
+E2M1 = Grid.mirrored(0, 0.5, 1, 1.5, 2, 3, 4, 6)
 
 
 class Factor(NamedTuple):

@@ -13,7 +13,7 @@ from quantkernels.trellis import STEPS, Trellis, codebook
 UNREACHABLE = 1 << 30  # the cost of a path that does not start where it must
 
 _WATCHED = slice(256)
-_FINENESS = 8  # points are matched in eighths of the table's unit
+_FINENESS = 8  # points are matched in eighths of the codebook's unit
 _FARTHEST = 190  # in that unit; it keeps a tile's cost within 31 bits
 
 
@@ -64,7 +64,7 @@ class Encoder(Protocol):
 
 def targets(trellis: Trellis) -> np.ndarray:
     """The codebook, in the unit of the points that `best_paths` takes."""
-    return codebook(trellis.state_bits).astype(np.int16) * _FINENESS
+    return codebook(trellis).astype(np.int16) * _FINENESS
 
 
 def tail_biting(

@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 
 _ASSUMED_CACHE_BYTES = 64 << 20  # where the system does not say
+_OLDEST_CAPABILITY = (7, 5)
 
 
 def threads() -> int:
@@ -33,6 +34,8 @@ def why_no_gpu() -> str | None:
         return f"torch {torch.__version__} is a build without CUDA"
     if not torch.cuda.is_available():
         return "torch finds no CUDA device"
+    if torch.version.cuda and torch.cuda.get_device_capability() < _OLDEST_CAPABILITY:
+        return f"{torch.cuda.get_device_name()} is older than compute capability 7.5, which the Triton kernels need"
     if not has_triton():
         return "Triton is not installed (it is published for Linux only)"
     return None
@@ -44,6 +47,15 @@ def has_triton() -> bool:
 
 def interprets_triton() -> bool:
     return os.environ.get("TRITON_INTERPRET") == "1"
+
+
+def seconds_waited_for_a_core() -> float:
+    """How long this process's threads have been ready to run while others had the cores. Only Linux says."""
+    nanoseconds = 0
+    for statistics in Path("/proc/self/task").glob("*/schedstat"):
+        with suppress(OSError):  # the thread has ended
+            nanoseconds += int(statistics.read_text().split()[1])
+    return nanoseconds / 1e9
 
 
 def last_level_cache_bytes(device: torch.device) -> int:

@@ -19,14 +19,15 @@ class Latency:
     baseline_ms: float
     baseline_spread_ms: tuple[float, float]
     baseline_gb_per_s: float
+    is_steady: bool  # False if the machine was too busy for these times to mean anything
 
     @property
     def speedup(self) -> float:
         return self.baseline_ms / self.ms
 
     @property
-    def is_steady(self) -> bool:
-        return all(high <= 3 * low for low, high in (self.spread_ms, self.baseline_spread_ms))
+    def spreads_overlap(self) -> bool:
+        return self.spread_ms[0] <= self.baseline_spread_ms[1] and self.baseline_spread_ms[0] <= self.spread_ms[1]
 
 
 @dataclass(frozen=True, kw_only=True)

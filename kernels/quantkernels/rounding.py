@@ -15,6 +15,15 @@ class Rounds(Protocol):
         """Float32 again, after the rounding."""
 
 
+class ToBfloat16:
+    words = "activations rounded to bfloat16"
+
+    def __call__(self, activations: np.ndarray) -> np.ndarray:
+        """To the nearest, ties to even."""
+        bits = np.ascontiguousarray(activations, np.float32).view(np.uint32)
+        return ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32)
+
+
 class Rounding(NamedTuple):
     """A step for each `group` of a token's values.
 

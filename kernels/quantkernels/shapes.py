@@ -7,10 +7,13 @@ from functools import partial
 import numpy as np
 import torch
 
-from quantkernels import baseline, machine, timing
+from quantkernels import baseline, timing
 from quantkernels.activations import Activations, gaussian
 from quantkernels.backends.backend import Backend
+from quantkernels.backends.cpu.encoder import CpuEncoder
+from quantkernels.encoding import Encoder
 from quantkernels.errors import BackendError
+from quantkernels.layer import Layer
 from quantkernels.results import ShapeTime
 from quantkernels.running import Runner, on_first_that_works
 from quantkernels.schemes.scheme import Means, Scheme
@@ -23,24 +26,27 @@ def time_shape(
 ) -> ShapeTime:
     """Without a scheme, the fastest float matmul alone."""
     result, failures = on_first_that_works(backend_names, partial(_time, shape, scheme, tokens, seconds))
-    return result._replace(notes=tuple(failures))
+    return result._replace(notes=(*failures, *result.notes))
+
+
+def repeated_layer(scheme: Scheme, shape: tuple[int, int], encoder: Encoder | None = None) -> tuple[Layer, np.ndarray]:
+    """A layer of that shape, and the dequantized rows that it repeats."""
+    rows, columns = shape
+    means = Means(encoder or CpuEncoder(), Activations.gaussian(columns).calibration)
+    packed = scheme.quantize(gaussian(_ROWS, columns, seed=0), means)
+    data = np.resize(packed.data, (-(-rows * len(packed.data) // _ROWS), packed.data.shape[1]))
+    return scheme.unpack(replace(packed, data=data, shape=shape)), scheme.unpack(packed).weight.dequantize()[:rows]
 
 
 def _time(shape: tuple[int, int], scheme: Scheme | None, tokens: int, seconds: float, backend: Backend) -> ShapeTime:
     if not backend.timed:
         raise BackendError("it has no latency.")
-    rows, columns = shape
-    few = gaussian(_ROWS, columns, seed=0)
-    original = np.resize(few, shape)
+    original = np.resize(gaussian(_ROWS, shape[1], seed=0), shape)
     if scheme is None:
         kernel = baseline.fastest(torch.from_numpy(original), tokens, backend.device)
         rotation = timing.Rotation.past_the_cache(kernel, backend.device)
-        (spread,) = timing.race([rotation], torch.from_numpy(gaussian(tokens, columns)), seconds)
-        return ShapeTime(spread.median, spread.median, machine.describe(backend.device))
-    packed = scheme.quantize(few, Means(backend.encoder, Activations.gaussian(columns).calibration))
-    data = np.resize(packed.data, (-(-rows * len(packed.data) // _ROWS), packed.data.shape[1]))
-    layer = scheme.unpack(replace(packed, data=data, shape=shape))
-    (found,) = Runner(backend, layer, scheme.unpack(packed).weight.dequantize()[:rows]).latencies(
-        original, [tokens], seconds
-    )
-    return ShapeTime(found.ms, found.baseline_ms, machine.describe(backend.device), found.is_steady)
+        (spread,) = timing.steady_race([rotation], torch.from_numpy(gaussian(tokens, shape[1])), seconds)
+        return ShapeTime(spread.median, spread.median, backend.hardware, spread.is_steady)
+    runner = Runner(backend, *repeated_layer(scheme, shape, backend.encoder))
+    (latency,) = runner.latencies(original, [tokens], seconds)
+    return ShapeTime(latency.ms, latency.baseline_ms, backend.hardware, latency.is_steady, tuple(runner.notes))

@@ -16,6 +16,10 @@ _MOST_COPIES = 2048
 _MOST_BYTES = 1 << 30
 _TURN_SECONDS = 0.01
 _LEAST_GRAPH_CALLS = 16
+_ATTEMPTS = 3
+_WIDEST_SPREAD = 2  # the 80th percentile over the 20th
+_SLOWEST_MEDIAN = 3  # over the fastest call
+_MOST_WAITING = 0.25  # of a race's time, that its threads may together stand ready without a core
 
 Turn = Callable[[], list[float]]  # runs a contender for a moment; returns seconds per call
 
@@ -26,6 +30,7 @@ class Spread(NamedTuple):
     p20: float
     median: float
     p80: float
+    is_steady: bool = True
 
 
 @dataclass(frozen=True)
@@ -55,13 +60,33 @@ def race(
         inputs = activations.to(rotation.device, rotation.copies[0].dtype)
         turns.append((_GpuTurn if rotation.device.type == "cuda" else _cpu_turn)(rotation.copies, inputs))
     samples: list[list[float]] = [[] for _ in turns]
-    deadline = time.perf_counter() + seconds * len(turns)
+    start, waited = time.perf_counter(), machine.seconds_waited_for_a_core()
     rounds = 0
-    while rounds < least_rounds or time.perf_counter() < deadline:
-        for turn, own in zip(turns, samples, strict=True):
-            own += turn()
+    while rounds < least_rounds or time.perf_counter() < start + seconds * len(turns):
+        for turn, times in zip(turns, samples, strict=True):
+            times += turn()
         rounds += 1
-    return [Spread(*(1000 * np.percentile(own, (20, 50, 80))).tolist()) for own in samples]
+    waiting = (machine.seconds_waited_for_a_core() - waited) / (time.perf_counter() - start)
+    had_cores = contenders[0].device.type == "cuda" or waiting <= _MOST_WAITING
+    return [_spread(times, had_cores=had_cores) for times in samples]
+
+
+def steady_race(
+    contenders: Sequence[Rotation], activations: torch.Tensor, seconds: float, least_rounds: int = 5
+) -> list[Spread]:
+    """A race that was disturbed is run again. If every attempt was, the last one says so."""
+    for _ in range(_ATTEMPTS):
+        spreads = race(contenders, activations, seconds, least_rounds)
+        if all(spread.is_steady for spread in spreads):
+            break
+    return spreads
+
+
+def _spread(seconds: Sequence[float], *, had_cores: bool) -> Spread:
+    """Threads that wait for each other can be slowed alike in every call, so a narrow spread alone proves nothing."""
+    fastest, p20, median, p80 = (1000 * np.percentile(seconds, (0, 20, 50, 80))).tolist()
+    is_steady = had_cores and p80 <= _WIDEST_SPREAD * p20 and median <= _SLOWEST_MEDIAN * fastest
+    return Spread(p20, median, p80, is_steady)
 
 
 def _cpu_turn(copies: Sequence[Kernel], activations: torch.Tensor) -> Turn:

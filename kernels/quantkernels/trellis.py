@@ -2,7 +2,8 @@
 
 A tile is 16 × 16 weights and 128 steps. Step 16·j + r is the pair of columns j of row r, so that neighbouring steps
 fill the lanes of a vector. With k bits a step, its *state* is the window of L bits from bit k·step on, lowest first,
-and the last windows wrap round to the tile's start. A hash of the state picks the pair from a fixed table.
+and the last windows wrap round to the tile's start. The pair is computed from the state, so a kernel looks nothing
+up: one multiplication hashes it, and the top byte of each half of the hash is a sign and the rank of a quantile.
 
 A row of tiles alternates between two widths of step, which makes rates of a quarter bit.
 """
@@ -16,9 +17,10 @@ import numpy as np
 from quantkernels.codes import Factor
 
 SIDE, STEPS = 16, 128
-TABLE_BITS = 12  # 16 KB, which stays in a level-1 cache
-HASH = 0x9E3779B1
-DEVIATION = 30  # of the table's entries, which are signed bytes
+# For steps of 3 to 10 bits. Each had the least error on Gaussians, among some hundreds of random odd numbers.
+MULTIPLIERS = (0x4746E6A3, 0x775AE1E9, 0x21A6195F, 0x03A746D5, 0x992C2033, 0xD2CE7971, 0x856B24B7, 0xD103DC49)
+QUANTILE_LINES = ((3 / 8, 0), (3 / 4, 38), (2, 85), (8, 113))  # the slope of each, and the rank where it is zero
+DEVIATION = 38  # of the codebook's values, which are signed bytes
 
 
 class Trellis(NamedTuple):
@@ -28,6 +30,10 @@ class Trellis(NamedTuple):
     @property
     def tile_bytes(self) -> int:
         return STEPS * self.step_bits // 8
+
+    @property
+    def multiplier(self) -> int:
+        return MULTIPLIERS[self.step_bits - 3]
 
     @property
     def overlaps(self) -> int:
@@ -47,7 +53,7 @@ class Trellis(NamedTuple):
 
 @dataclass(frozen=True)
 class TrellisCodes:
-    """weight = its row's scale × its entry of the table."""
+    """weight = its row's scale × its value in the codebook."""
 
     tiles: tuple[np.ndarray, np.ndarray]  # the even and the odd ones of a strip: uint8 [strips, columns / 32, bytes]
     trellises: tuple[Trellis, Trellis]
@@ -60,7 +66,7 @@ class TrellisCodes:
 
     def dequantize(self) -> np.ndarray:
         halves = [
-            codebook(trellis.state_bits).view(np.int16)[:, 0][trellis.states(own.reshape(-1, own.shape[2]))]
+            codebook(trellis).view(np.int16)[:, 0][trellis.states(own.reshape(-1, own.shape[2]))]
             for own, trellis in zip(self.tiles, self.trellises, strict=True)
         ]
         rows, columns = self.shape
@@ -84,16 +90,15 @@ def in_steps(strips: np.ndarray) -> np.ndarray:
 
 
 @cache
-def table() -> np.ndarray:
-    """int8 [entries, 2]: a sunflower spiral, which covers a two-dimensional Gaussian evenly without any training."""
-    numbers = np.arange(1 << TABLE_BITS)
-    radii = np.sqrt(-2 * np.log1p(-(numbers + 0.5) / len(numbers)))
-    angles = numbers * np.pi * (3 - np.sqrt(5))
-    return np.rint(DEVIATION * radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])).astype(np.int8)
+def quantiles() -> np.ndarray:
+    """128 ranks of a Gaussian's magnitude, approximated by the highest of four lines and rounded up."""
+    ranks = np.arange(128)
+    return np.ceil(np.max([slope * (ranks - start) for slope, start in QUANTILE_LINES], axis=0)).astype(np.int8)
 
 
 @cache
-def codebook(state_bits: int) -> np.ndarray:
-    """The pair of every state."""
-    states = np.arange(1 << state_bits, dtype=np.uint32)
-    return table()[states * np.uint32(HASH) >> 32 - TABLE_BITS]
+def codebook(trellis: Trellis) -> np.ndarray:
+    """int8 [states, 2]. The hashes of a state's successors form a lattice, so their pairs cover the plane evenly."""
+    hashes = np.arange(1 << trellis.state_bits, dtype=np.uint32) * np.uint32(trellis.multiplier)
+    top_bytes = np.column_stack([hashes >> 8 & 255, hashes >> 24])
+    return np.concatenate([quantiles(), -quantiles()])[top_bytes]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from quantkernels import machine, schemes
+from quantkernels import schemes
 from quantkernels.accuracy import error_map, norm, relative_error
 from quantkernels.activations import Activations
 from quantkernels.backends.backend import Backend
@@ -18,7 +18,6 @@ from quantkernels.running import Runner, on_first_that_works
 from quantkernels.schemes.scheme import Means, Scheme
 
 _KEPT_OUTPUTS = 1024
-_IN_CACHE = "The matrix is so small that it stayed in the cache while it was timed."
 
 
 class Subject(NamedTuple):
@@ -57,18 +56,19 @@ def _trial(subject: Subject, scheme: Scheme, batches: Sequence[int], seconds: fl
     def output_error(found: np.ndarray) -> float | None:
         return None if (error := relative_error(exact, found)) is None else stretch * error
 
-    sampled = (
-        f"Encoding a trellis is slow, so its errors are estimated from {len(weights):,} of the {len(whole):,} "
-        "rows, in evenly spaced strips. Its latency is at the full shape, with random codes in the others."
-    )
-    notes = scheme.note, sampled * (packed.encoded is not None), _IN_CACHE * runner.stayed_in_cache
+    notes = [scheme.note] if scheme.note else []
+    if packed.encoded is not None:
+        notes.append(
+            f"Encoding a trellis is slow, so its errors are estimated from {len(weights):,} of the {len(whole):,} "
+            "rows, in evenly spaced strips. Its latency is at the full shape, with random codes in the others."
+        )
     return SchemeResult(
         scheme=scheme.name,
         family=scheme.family,
         remark=scheme.remark,
         bits=scheme.bits,
         backend=backend.name,
-        device=machine.describe(backend.device),
+        device=backend.hardware,
         arithmetic=backend.arithmetic(layer),
         bpw=packed.bpw,
         kernel_bpw=8 * runner.kernel.nbytes / whole.size,
@@ -79,7 +79,7 @@ def _trial(subject: Subject, scheme: Scheme, batches: Sequence[int], seconds: fl
         output_error_from_weights=output_error(_product(inputs, restored)),
         quantize_ms=quantize_ms,
         latency=latency,
-        notes=tuple(filter(None, notes)),
+        notes=(*notes, *runner.notes),
         original_outputs=exact[0, :_KEPT_OUTPUTS].copy(),
         outputs=outputs[0, :_KEPT_OUTPUTS].copy(),
         error_map=tiles,

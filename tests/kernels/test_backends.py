@@ -5,10 +5,20 @@ import torch
 from quantkernels import machine, schemes
 from quantkernels.backends.cpu import jit, layout, matmul
 from quantkernels.backends.cpu.encoder import CpuEncoder
+from quantkernels.backends.cpu.steps import steps_for
 from quantkernels.encoding import Watched
 from quantkernels.errors import BackendError
 from tests.support.files import gaussian
-from tests.support.kernels import backend_for, deviation, encoder_ratios, layer_of, packed_by, process_with, restored
+from tests.support.kernels import (
+    backend_for,
+    candidates_kept,
+    deviation,
+    encoder_ratios,
+    layer_of,
+    packed_by,
+    process_with,
+    restored,
+)
 
 # Between them, every width of code, kind of table, format of scale, rounding of activations and transform.
 # fmt: off
@@ -53,8 +63,45 @@ def test_awkward_shapes_match_the_reference(check, name):
     assert [case for case in AWKWARD if not check(name, *case) < 1] == []
 
 
+@needs_triton
+@pytest.mark.parametrize(
+    ("card", "names"),
+    [("RTX PRO 6000", ["Q6_K", "nf4", "w8a8", "duquant-w4a4", "tcq-2.25-l12"]), ("T4", ["Q4_K", "duquant-w4a4"])],
+)
+def test_other_cards_layouts_and_kernels_match_the_reference(interpreter, card, names):
+    deviations = {name: interpreter.submit(deviation, f"triton as {card}", name, 19, 256, [1, 3]) for name in names}
+    assert [name for name in names if not deviations[name].result() < 1] == []
+
+
+@needs_triton
+@pytest.mark.parametrize("name", ["Q4_0", "w4a8"])
+def test_splits_are_summed_in_the_kernel_and_leave_their_counters_ready(interpreter, name):
+    tiling, notes, repeats = interpreter.submit(candidates_kept, "triton", name, 1568, 3).result()
+    assert (tiling.splits, notes, repeats) == (3, [], True)
+
+
+@needs_triton
+@pytest.mark.parametrize(("name", "batch"), [("nf4", 1), ("IQ4_XS", 2)])
+def test_inline_ptx_is_used_only_if_it_matches_the_reference(interpreter, name, batch):
+    tiling, notes, _ = interpreter.submit(candidates_kept, "triton", name, 256, batch).result()
+    assert (tiling.inline_ptx, notes) == (True, [])
+    tiling, notes, _ = interpreter.submit(candidates_kept, "triton", name, 256, batch, faulty_ptx=True).result()
+    assert not tiling.inline_ptx
+    assert "differs from the reference" in notes[0]
+
+
+@pytest.mark.parametrize(("name", "scale"), [("Q4_K", 1e3), ("MXFP4", 1e-12), ("nf4", 1e12), ("nvfp4", 1e-12)])
+def test_weights_far_from_float16s_range(check, name, scale):
+    assert check(name, 16, 256, [2], scale) < 1
+
+
 def test_scales_below_float16s_normal_range(check):
     assert check("Q8_0", 16, 64, [1], 1e-4) < 1
+
+
+@pytest.mark.parametrize("name", ["Q6_K", "nf4", "fp8"])
+def test_cpu_batch_of_several_panels(name):
+    assert deviation("cpu", name, 70, 256, [129, 259]) < 1
 
 
 def test_every_listed_scheme_runs_on_this_processor():
@@ -92,13 +139,14 @@ def test_portable_path_is_called_untuned():
 
 @pytest.mark.skipif(not jit.host().is_x86, reason="LLVM is asked for x86 code")
 @pytest.mark.parametrize(
-    ("name", "wanted"), [("Q4_0", "vpdpbusd"), ("IQ4_NL", "vpshufb"), ("tcq-2-l12", "vpgatherdd"), ("fp8", "vcvtph2ps")]
+    ("name", "wanted"),
+    [("Q4_0", "vpdpbusd"), ("IQ4_NL", "vpshufb"), ("nf4", "vpdpwssd"), ("tcq-2-l12", "vpavgb"), ("fp8", "vdpbf16ps")],
 )
 def test_avx512_path_compiles_to_its_instructions(name, wanted):
-    target = jit.Target.of("icelake-server", "+avx2,+f16c,+fma,+avx512f,+avx512bw,+avx512vl,+avx512vnni")
-    own = layout.Layout.of(layer_of(schemes.named(name), gaussian(1, 32)).weight)
+    target = jit.Target.of("znver4", "+avx2,+f16c,+fma,+avx512f,+avx512bw,+avx512vl,+avx512vnni,+avx512bf16")
+    steps = steps_for(layout.Layout.of(layer_of(schemes.named(name), gaussian(1, 64)).weight), target, None)
     for one_token in (False, True):
-        lines = matmul.compiled(own, target, one_token=one_token).assembly.splitlines()
+        lines = matmul.compiled(steps, one_token=one_token).assembly.splitlines()
         assert any(wanted in line and "zmm" in line for line in lines)
 
 

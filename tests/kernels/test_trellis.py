@@ -50,9 +50,10 @@ def test_states_are_the_windows_of_a_circular_string(step_bits, state_bits, seed
 @pytest.mark.parametrize("way", ["cpu", "portable"])
 def test_viterbi_finds_a_path_that_the_points_lie_on(way):
     trellis = Trellis(4, 12)
+    pairs = codebook(trellis)
     states = trellis.states(np.random.default_rng(0).integers(0, 256, (3, trellis.tile_bytes), np.uint8))
-    found = encoding.tail_biting(codebook(12)[states].astype(np.float32), trellis, backend_for(way).encoder.best_paths)
-    np.testing.assert_array_equal(codebook(12)[found], codebook(12)[states])
+    found = encoding.tail_biting(pairs[states].astype(np.float32), trellis, backend_for(way).encoder.best_paths)
+    np.testing.assert_array_equal(pairs[found], pairs[states])
 
 
 def test_no_single_change_of_bits_improves_the_best_path():

@@ -6,7 +6,7 @@ from quantkernels import backends, machine, schemes, timing
 from quantkernels.accuracy import error_map, relative_error
 from quantkernels.activations import Activations
 from quantkernels.backends.cpu.backend import CpuMatmul, CpuTransform
-from quantkernels.errors import BackendError
+from quantkernels.errors import BackendError, one_line
 from quantkernels.trial import Subject, run_trial
 from tests.support.files import gaussian
 from tests.support.kernels import layer_of, restored
@@ -73,6 +73,33 @@ def test_sample_of_rows_estimates_the_whole_matrixs_output_error(monkeypatch):
     assert any("128 of the 256 rows" in note for note in sample.notes)
 
 
+@pytest.mark.parametrize("name", schemes.LISTED)
+def test_error_does_not_depend_on_the_scale_of_the_activations(name):
+    scheme, outliers = schemes.named(f"{name}-l13" if name.startswith("tcq") else name), Activations.with_outliers(256)
+
+    def error_at(scale):
+        activations = Activations(*(np.float32(scale) * tokens for tokens in outliers))
+        return run_trial(Subject(W[:16], activations), scheme, [], ["cpu"], 0).output_error
+
+    usual = error_at(1)
+    assert [error_at(scale) for scale in (2**-30, 8, 2**30)] == pytest.approx([usual] * 3, rel=0.01)
+
+
+def test_logged_duquant_reports_the_error_of_its_own_arithmetic():
+    scheme, activations = schemes.named("duquant-log-w4a4"), Activations.with_outliers(256)
+    layer, x = layer_of(scheme, W, activations=activations.calibration), activations.measured
+    outputs = layer.rounding(layer.basis.of_inputs(x)) @ layer.weight.dequantize().T
+    expected = np.linalg.norm(outputs - x @ W.T) / np.linalg.norm(x @ W.T)
+    assert run_trial(Subject(W, activations), scheme, [], ["cpu"], 0).output_error == pytest.approx(expected, rel=1e-3)
+
+
+def test_compilers_pages_of_source_become_one_line():
+    wrapper = RuntimeError("at 3:1:\ndef kernel(x):\n    ^")
+    wrapper.__cause__ = RuntimeError("PassManager::run failed\nloc(a.py): error: no int8 dot on this card\n%1 = tt.dot")
+    assert one_line(wrapper) == "loc(a.py): error: no int8 dot on this card"
+    assert one_line(KeyError()) == "KeyError"
+
+
 def test_matrix_of_zeros_has_no_relative_error():
     result = run_trial(SUBJECT._replace(weights=0 * W), Q4_0, [], ["cpu"], 0)
     assert (result.backend, result.weight_error, result.output_error) == ("cpu", None, None)
@@ -111,6 +138,7 @@ def test_triton_is_chosen_whenever_there_is_a_gpu(monkeypatch):
         ("Darwin", None, False, False, "macOS"),
         ("Linux", None, False, True, "build without CUDA"),
         ("Linux", "13.0", False, True, "no CUDA device"),
+        ("Linux", "12.6", True, True, "Tesla P100 is older than compute capability 7.5"),
         ("Windows", "13.0", True, False, "Triton is not installed"),
     ],
 )
@@ -118,5 +146,7 @@ def test_why_no_gpu(monkeypatch, system, cuda, device, triton, cause):
     monkeypatch.setattr("platform.system", lambda: system)
     monkeypatch.setattr(torch.version, "cuda", cuda)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: device)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: (6, 0) if "P100" in cause else (7, 5))
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda: "Tesla P100")
     monkeypatch.setattr(machine, "has_triton", lambda: triton)
     assert cause in machine.why_no_gpu()

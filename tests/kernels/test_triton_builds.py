@@ -1,21 +1,26 @@
-"""Each kernel for each target. QUANTSCOPE_EVERY_BUILD=1 adds every format and tiling, which takes minutes."""
+"""Each kernel for each card. QUANTSCOPE_EVERY_BUILD=1 adds every format and tiling, which takes most of an hour."""
 
 import os
+import subprocess
+import sys
 
 import pytest
 
-from quantkernels import machine
+from quantkernels import machine, schemes
+from quantkernels.backends.gpu.card import KNOWN
 from tests.support import builds
-from tests.support.kernels import process_with
+from tests.support.files import gaussian
+from tests.support.kernels import backend_for, layer_of, process_with
+from tests.support.processes import ROOT, environment
 
 pytestmark = pytest.mark.skipif(not machine.has_triton(), reason="Triton is not installed")
 
 EVERY = os.environ.get("QUANTSCOPE_EVERY_BUILD") == "1"
-FORMATS = ["Q2_K", "Q6_K", "nvfp4", "fp8", "w8a8", "tcq-3.25-l12", "int3-g64-asym", "MXFP4"]
-CASES = [
-    (target, name, [1, 16, 256]) for target in builds.TARGETS for name in ["Q4_0", "duquant-w4a4", *FORMATS * EVERY]
-]
-CASES += [(target, name, [16]) for target, name in zip([*builds.TARGETS] * 2, FORMATS, strict=True) if not EVERY]
+FORMATS = ["Q2_K", "Q6_K", "nvfp4", "fp8", "nf4", "tcq-3.25-l12", "int3-g64-asym", "MXFP4", "w8a8", "Q8_0"]
+CASES = [(card, "Q4_0", [1, 16, 256]) for card in KNOWN] + [(card, "duquant-w4a4", [1, 16]) for card in KNOWN]
+CASES += [(card, name, [16]) for card, name in zip([*KNOWN] * 2, FORMATS, strict=True)]
+if EVERY:
+    CASES = [(card, name, [1, 16, 64, 256]) for card in KNOWN for name in ["Q4_0", "duquant-w4a4", *FORMATS]]
 
 
 @pytest.fixture(scope="module")
@@ -24,29 +29,60 @@ def compiler(tmp_path_factory):
         yield process
 
 
-@pytest.mark.parametrize(("target", "name", "batches"), CASES)
-def test_layer_compiles_with_tensor_cores_and_without_spills(compiler, target, name, batches):
-    built = compiler.submit(builds.of_layer, target, name, batches, every_tiling=EVERY).result()
-    matmuls = [own for own in built if own.kernel in ("few_tokens", "many_tokens", "integer_tokens")]
-    assert matmuls
-    assert [own for own in built if own.spilled_bytes or (own in matmuls and not own.uses_tensor_cores)] == []
-    if batches[1:] and name == "Q4_0":
-        assert {own.kernel for own in built} == {"one_token", "few_tokens", "many_tokens"}
+@pytest.mark.parametrize(("card", "name", "batches"), CASES)
+def test_layer_fits_the_card_and_uses_the_tensor_cores_that_triton_can(compiler, card, name, batches):
+    built = compiler.submit(builds.of_layer, card, name, batches, every_tiling=EVERY).result()
+    assert [build for build in built if build.spilled_bytes or build.shared_bytes > KNOWN[card].shared_bytes] == []
+    assert all(build.uses_tensor_cores == build.kernel.endswith("gemm") for build in built)
+    assert any(build.uses_tensor_cores for build in built) == (card != "T4")
 
 
-@pytest.mark.parametrize("target", ["sm_80", "sm_120"])
-def test_no_tiling_spills_on_the_tightest_format(compiler, target):
-    built = compiler.submit(builds.of_layer, target, "tcq-3.25-l12", [256], every_tiling=True).result()
-    assert [own.spilled_bytes for own in built if own.kernel == "many_tokens"] == [0, 0, 0]
+@pytest.mark.parametrize("card", ["A100", "H100", "RTX PRO 6000"])
+def test_loads_are_pipelined_and_no_weight_moves_between_threads(compiler, card):
+    for build in compiler.submit(builds.of_layer, card, "Q4_0", [1, 16, 256]).result():
+        opcodes = {opcode.split(".")[0] for opcode in build.main_loop}
+        assert "LDGSTS" in opcodes
+        assert not opcodes & {"LDG", "SHFL", "STS"}
 
 
-@pytest.mark.parametrize("target", builds.TARGETS)
-def test_encoder_compiles_without_spills(compiler, target):
-    built = compiler.submit(builds.of_encoder, target).result()
-    assert {own.kernel for own in built if not own.spilled_bytes} == {
-        "_fit_affine",
-        "_fit_scales",
-        "_nearest",
-        "_relax",
-    }
-    assert not any(own.spilled_bytes for own in built)
+def test_hopper_does_not_wait_between_a_chunks_eight_dots(compiler):
+    loop = compiler.submit(builds.of_layer, "H100", "Q4_0", [16]).result()[0].main_loop
+    dots = [place for place, opcode in enumerate(loop) if opcode.startswith("HGMMA")]
+    assert len(dots) == 8
+    assert not any(opcode.startswith("WARPGROUP.DEPBAR") for opcode in loop[dots[0] : dots[-1]])
+
+
+@pytest.mark.parametrize(("name", "kernels"), [("Q4_0", ["gemv"]), ("duquant-w4a4", ["rotate", "gemv"])])
+def test_one_token_takes_one_launch_beside_its_transform(compiler, name, kernels):
+    assert [build.kernel for build in compiler.submit(builds.of_layer, "H100", name, [1]).result()] == kernels
+
+
+def test_shared_card_compiles_three_kernels_whatever_the_batch_sizes(compiler):
+    batches = [1, 2, 7, 16, 17, 32, 33, 100, 256, 512]
+    assert len(set(compiler.submit(builds.of_layer, "RTX PRO 6000", "Q4_0", batches).result())) == 3
+
+
+@pytest.mark.parametrize(
+    ("card", "name", "wanted", "unwanted"),
+    [
+        ("T4", "Q4_0", "does not use the tensor cores of sm_75", "float16 tensor cores"),
+        ("T4", "w8a8", "does not use the tensor cores of sm_75", "int8 tensor cores"),
+        ("H100", "w8a8", "past that, int8 tensor cores", "sm_"),
+    ],
+)
+def test_note_names_the_arithmetic_of_the_card(card, name, wanted, unwanted):
+    words = backend_for(f"triton as {card}").arithmetic(layer_of(schemes.named(name), gaussian(1, 32)))
+    assert (wanted in words, unwanted in words) == (True, False)
+
+
+@pytest.mark.parametrize("card", KNOWN)
+def test_encoder_compiles_without_spills(compiler, card):
+    built = compiler.submit(builds.of_encoder, card).result()
+    assert {build.kernel for build in built} == {"_fit_affine", "_fit_scales", "_nearest", "_relax"}
+    assert not any(build.spilled_bytes for build in built)
+
+
+def test_gpu_command_checks_in_the_interpreter_and_shows_no_time():
+    command = [sys.executable, ROOT / "benchmarks/gpu.py", "Q4_K"]
+    ended = subprocess.run(command, env=environment(TRITON_INTERPRET="1"), capture_output=True, text=True)
+    assert (ended.returncode, ended.stdout.splitlines()[-1]) == (0, f"| Q4_K | passed{' | not timed' * 3} |")

@@ -41,11 +41,16 @@ def backend_for(way):
     from quantkernels.backends.cpu import jit
     from quantkernels.backends.cpu.backend import CpuBackend
 
+    if way.startswith("triton as "):
+        from quantkernels.backends.gpu.backend import TritonBackend
+        from quantkernels.backends.gpu.card import KNOWN
+
+        return TritonBackend(absent_card=KNOWN[way.removeprefix("triton as ")]._replace(multiprocessors=2))
     host = jit.host()
     targets = {
-        "avx2": host._replace(lanes=8, has_vnni=False),
+        "avx2": host._replace(lanes=8, has_vnni=False, has_bfloat16=False),
         "portable": jit.Target.of("generic", ""),
-        "vnni in portable code": host._replace(lanes=16, is_x86=False, has_vnni=True),
+        "vnni in portable code": host._replace(lanes=16, is_x86=False, has_vnni=True, has_bfloat16=True),
     }
     return CpuBackend(targets[way]) if way in targets else backends.load(way)
 
@@ -71,6 +76,42 @@ def deviation(way, scheme_name, rows, columns, batches, scale=1.0):
         typical = np.linalg.norm(rounded) * np.linalg.norm(restored.astype(np.float64)) / columns**0.5
         shares.append(np.linalg.norm(outputs - rounded @ restored.T) / typical)
     return float(np.max(shares) / backend.tolerance)
+
+
+def emulate_prmt(*, is_faulty=False):
+    """Gives Triton's interpreter the kernels' one instruction of inline PTX, as the PTX manual defines it."""
+    import triton.language as tl
+    from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+
+    class Call:
+        def __init__(self, words):
+            self.get_result = lambda _: TensorHandle(words, tl.uint32)
+
+    def prmt(_builder, text, _constraints, operands, *_):
+        assert text == "prmt.b32 $0, $1, $2, $3;"
+        first, second, selector = (operand.data.astype(np.uint32).astype(np.uint64) for operand in operands)
+        source, result = second << 32 | first, np.zeros(selector.shape, np.uint64)
+        for place in range(4):
+            nibble = selector >> 4 * place & 15
+            byte = source >> 8 * (nibble & 7) & 255
+            result |= np.where(nibble > 7, 255 * (byte >> 7), byte) << 8 * (place ^ 2 if is_faulty else place)
+        return Call(result.astype(np.uint32))
+
+    InterpreterBuilder.create_inline_asm = prmt
+
+
+def candidates_kept(way, scheme_name, columns, batch, *, faulty_ptx=False):
+    """In the interpreter: the tiling that a run would time, its notes, and whether two launches agree."""
+    import torch
+
+    from quantkernels import schemes
+    from quantkernels.running import Runner
+
+    emulate_prmt(is_faulty=faulty_ptx)
+    layer = layer_of(schemes.named(scheme_name), gaussian(19, columns))
+    runner = Runner(backend_for(way), layer, layer.weight.dequantize())
+    kernel, inputs = runner.fastest_kernel(batch), torch.from_numpy(gaussian(batch, columns)).half()
+    return kernel.tiling, runner.notes, torch.equal(kernel(inputs), kernel(inputs))
 
 
 def encoder_ratios(device):

@@ -5,6 +5,7 @@ from quantkernels.backends.backend import Backend
 from quantkernels.errors import BackendError
 
 NAMES = ("triton", "cpu", "reference")  # each falls back to the next
+SHARED_TRITON = "shared triton"  # on a card that is lent in part, and by the second
 
 
 def in_order(wanted: str | None) -> tuple[str, ...]:
@@ -23,10 +24,10 @@ def in_order(wanted: str | None) -> tuple[str, ...]:
 
 def load(name: str) -> Backend:
     """Imports a backend only when it is used, since either compiler may be missing or broken."""
-    if name == "triton":
+    if name in ("triton", SHARED_TRITON):
         from quantkernels.backends.gpu.backend import TritonBackend
 
-        return TritonBackend()
+        return TritonBackend(is_shared=name == SHARED_TRITON)
     if name == "cpu":
         from quantkernels.backends.cpu.backend import CpuBackend
 

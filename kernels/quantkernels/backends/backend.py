@@ -36,6 +36,7 @@ class Kernel(Protocol):
 class Backend(Protocol):
     name: str
     device: torch.device
+    hardware: str  # what it runs on, in words
     encoder: Encoder
     timed: bool  # whether its time is the latency of a quantized kernel
     tolerance: float  # the relative error against the reference that its arithmetic explains
@@ -43,8 +44,11 @@ class Backend(Protocol):
     def matmul(self, layer: Layer) -> Kernel:
         """Takes activations that are already in the layer's basis."""
 
+    def candidates(self, matmul: Kernel, tokens: int, columns: int) -> list[Kernel]:
+        """Other ways to run its matmul at this batch size, with the same arithmetic. The fastest is the one to time."""
+
     def transform(self, layer: Layer) -> Kernel | None:
-        """Brings them there."""
+        """Brings activations into the layer's basis."""
 
     def rounding(self, layer: Layer) -> Rounds | None:
         """What its matmul does to the activations that it is given, worked out independently."""

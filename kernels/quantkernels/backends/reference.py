@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from quantkernels import machine
+from quantkernels.backends.backend import Kernel
 from quantkernels.backends.cpu.encoder import CpuEncoder
 from quantkernels.encoding import Encoder
 from quantkernels.layer import Layer
@@ -32,9 +34,15 @@ class ReferenceBackend:
     timed = False
     tolerance = 1e-5
 
+    def __init__(self) -> None:
+        self.hardware = machine.describe(self.device)
+
     def matmul(self, layer: Layer) -> _Plain:
         weights, rounded = torch.from_numpy(layer.weight.dequantize()), layer.rounding or np.asarray
         return _Plain(lambda activations: (torch.from_numpy(rounded(activations)) @ weights.T).numpy(), weights.nbytes)
+
+    def candidates(self, matmul: Kernel, tokens: int, columns: int) -> list[Kernel]:
+        return [matmul]
 
     def transform(self, layer: Layer) -> _Plain | None:
         return _Plain(layer.basis.of_inputs) if layer.basis else None

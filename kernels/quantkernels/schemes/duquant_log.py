@@ -13,6 +13,7 @@ import numpy as np
 from quantkernels import bitstream
 from quantkernels.codes import Grid, GroupedCodes, padded
 from quantkernels.layer import Layer
+from quantkernels.rounding import ToBfloat16
 from quantkernels.schemes.integer import WIDTHS, IntegerGroups
 from quantkernels.schemes.scheme import Means, PackedWeight, by_strips, reciprocal
 
@@ -110,15 +111,19 @@ class LoggedDuQuant(IntegerGroups):
             rotated = BlockRotation.from_stored(sides["outputs"]).inverse()(rotated.T).T
         if self._activation_bits < 16:
             ranges = np.percentile(np.abs(basis.of_inputs(means.activations)), _PERCENTILE, axis=0)
-            sides["steps"] = self._to_half(ranges / (2 ** (self._activation_bits - 1) - 1))
+            steps = ToBfloat16()(ranges / (2 ** (self._activation_bits - 1) - 1))  # float16 could not hold every size
+            sides["steps"] = (steps.view(np.uint32) >> 16).astype(np.uint16)
         return PackedWeight(by_strips(rotated, means.encoder, self._best_rows), weights.shape, sides)
 
     def unpack(self, packed: PackedWeight) -> Layer:
         codes, sides = self.codes(packed), packed.sides
+        rounding = None
+        if "steps" in sides:
+            rounding = ChannelRounding((sides["steps"].astype(np.uint32) << 16).view(np.float32), self._activation_bits)
         return Layer(
             RotatedRows(codes, BlockRotation.from_stored(sides["outputs"])) if self._outputs else codes,
             _basis(sides),
-            ChannelRounding(sides["steps"].astype(np.float32), self._activation_bits) if "steps" in sides else None,
+            rounding,
         )
 
     def _best_rows(self, weights: np.ndarray) -> np.ndarray:

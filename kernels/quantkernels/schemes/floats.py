@@ -8,20 +8,13 @@ from functools import partial
 import numpy as np
 
 from quantkernels import bitstream
-from quantkernels.codes import E4M3, FP8, WHOLE_ROW, Factor, Grid, GroupedCodes
+from quantkernels.codes import E2M1, E4M3, FP8, WHOLE_ROW, Factor, Grid, GroupedCodes
 from quantkernels.encoding import Encoder
 from quantkernels.layer import Layer
 from quantkernels.schemes.scheme import Means, PackedWeight, Scheme, by_strips, reciprocal, viewed
 
-
-def _mirrored(*magnitudes: float) -> Grid:
-    return Grid(4, levels=(*magnitudes, *(-own for own in magnitudes)))
-
-
-E2M1 = _mirrored(0, 0.5, 1, 1.5, 2, 3, 4, 6)
-
 _LARGEST_E4M3 = 448
-_FP4 = _mirrored(0, 1 / 192, 2 / 3, 1, 1 / 3, 1 / 2, 1 / 6, 1 / 4)
+_FP4 = Grid.mirrored(0, 1 / 192, 2 / 3, 1, 1 / 3, 1 / 2, 1 / 6, 1 / 4)
 # fmt: off
 _NF4 = Grid(4, levels=(
     -1, -0.6961928010, -0.5250730515, -0.3949174881, -0.2844413817, -0.1847734302, -0.0910500363, 0,

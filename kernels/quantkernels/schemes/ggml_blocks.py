@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from quantkernels.codes import Factor, Grid, GroupedCodes
+from quantkernels.codes import E2M1, Factor, Grid, GroupedCodes
 from quantkernels.encoding import Encoder
-from quantkernels.schemes.floats import E2M1, signed_codes
+from quantkernels.schemes.floats import signed_codes
 from quantkernels.schemes.ggml_bytes import Fields
 from quantkernels.schemes.ggml_scheme import NONLINEAR_SEARCH, GgmlScheme, affine_search, emphasis, symmetric_search
 from quantkernels.schemes.scheme import peaks, reciprocal, viewed

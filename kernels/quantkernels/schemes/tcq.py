@@ -26,7 +26,7 @@ _SEARCH_BUDGET = 1 << 33  # weights × states: 512 tiles at 16 bits, which estim
 class Tcq(Scheme):
     family = "trellis"
     block = 2 * SIDE
-    note = "tcq has Q-Palette's trellis and rates, with a table and a tile order of its own, and no error feedback."
+    note = "tcq has Q-Palette's trellis and rates, with a codebook and a tile order of its own, and no error feedback."
 
     def __init__(self, quarters: int, state_bits: int) -> None:
         self.bits, self.remark = quarters / 4, f"{state_bits} state bits"
@@ -68,7 +68,7 @@ class Tcq(Scheme):
                 pairs[:, :, side].reshape(-1, 2 * STEPS), encoder, search, cost=1 << trellis.state_bits - 10
             )
             tiles.append(trellis.pack(states).reshape(strips, -1))
-            found[:, :, side] = codebook(trellis.state_bits)[states].reshape(strips, -1, STEPS, 2)
+            found[:, :, side] = codebook(trellis)[states].reshape(strips, -1, STEPS, 2)
         found = found.reshape(strips, -1, SIDE, 2).swapaxes(1, 2).reshape(rotated.shape)
         scales = (found * rotated).sum(axis=1) / np.square(found).sum(axis=1).clip(min=1)
         return np.hstack([scales.reshape(strips, SIDE).view(np.uint8), *tiles])

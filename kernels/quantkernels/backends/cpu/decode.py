@@ -1,87 +1,107 @@
 """Emits the code that turns one chunk of a tile, as `layout` has it, into vectors."""
 
-from functools import reduce
+from collections.abc import Iterator
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 from llvmlite import ir
 
 from quantkernels import trellis
+from quantkernels.backends.cpu.jit import Target
 from quantkernels.backends.cpu.layout import CHUNK, PLANES, QUAD, Field
 from quantkernels.backends.cpu.vectors import I8, I16, I32, I64, Vectors
 from quantkernels.codes import Grid
 from quantkernels.trellis import Trellis
 
 _QUADS = range(CHUNK // QUAD)
-_FINEST_LEVEL = 8191  # two digits of 7 bits hold twice that
+_FINEST_LEVEL = 8191  # 32 products of two such numbers just fit 32 bits
 _WIDTHS = {"float32": 4, "float16": 2, "int8": 1, "e4m3": 1, "e8m0": 1}
 
 
-class Digit(NamedTuple):
-    quads: list[ir.Value]  # unsigned bytes
-    largest: int
-    shift: int = 0
-
-
 class Integers(NamedTuple):
-    """A code's value is unit × (Σ digit << shift − zero)."""
+    """How a layout's codes are multiplied: as unsigned integers up to `largest`, which stand for unit × (it − zero)."""
 
-    digits: list[Digit]
     zero: int
-    unit: float = 1
+    unit: float
+    largest: int
+
+    @classmethod
+    def of(cls, codes: Grid | tuple[Trellis, Trellis]) -> "Integers":
+        if not isinstance(codes, Grid):
+            return cls(128, 1, 255)
+        # A unit that all levels are multiples of, or else one that rounds them to 14 bits.
+        exact = (unit for unit in (1.0, 0.5) if not (codes.values % unit).any())
+        unit = next(exact, float(np.abs(codes.values).max()) / _FINEST_LEVEL)
+        levels = np.rint(codes.values / unit)
+        return cls(-int(levels.min()), unit, int(levels.max() - levels.min()))
+
+    def are_shorts(self, target: Target) -> bool:
+        """Without VNNI, two products of bytes are added in 16 bits, which leaves the codes only seven."""
+        return self.largest > (255 if target.has_vnni else 127)
 
 
 def chunk_bytes(codes: Grid | tuple[Trellis, Trellis], lanes: int) -> int:
-    return QUAD * lanes * codes.bits if isinstance(codes, Grid) else sum(own.tile_bytes + 2 for own in codes)
+    return QUAD * lanes * codes.bits if isinstance(codes, Grid) else sum(code.tile_bytes + 2 for code in codes)
 
 
-def grid_codes(ops: Vectors, grid: Grid, chunk: ir.Value) -> Integers:
-    quads = [_quad(ops, grid.bits, chunk, number) for number in _QUADS]
-    if grid.levels is None:
-        return Integers(_digits(ops, quads, grid.top), grid.zero)
-    unit = unit_of(grid)
-    levels = np.rint(grid.values / unit).astype(int)
-    zero = -int(levels.min())
-    levels += zero
-    if levels.max() <= (255 if ops.target.has_vnni else 127):
-        tables = {0: levels}
-    else:
-        width = 4 if levels.max() <= 255 else 7
-        tables = {0: levels % 2**width, width: levels >> width}
-    digits = [
-        Digit([ops.look_up(table.tolist(), quad) for quad in quads], int(table.max()), shift)
-        for shift, table in tables.items()
-    ]
-    return Integers(digits, zero, unit)
-
-
-def unit_of(grid: Grid) -> float:
-    """One that all levels are multiples of, or else one that rounds them to 14 bits."""
-    exact = (unit for unit in (1.0, 0.5) if not (grid.values % unit).any())
-    return next(exact, float(np.abs(grid.values).max()) / _FINEST_LEVEL)
+def grid_codes(ops: Vectors, grid: Grid, chunk: ir.Value) -> Iterator[ir.Value]:
+    """The chunk's `Integers`: eight vectors of bytes, or 16 of shorts. Each is emitted only when it is asked for."""
+    integers = Integers.of(grid)
+    levels = np.rint(grid.values / integers.unit).astype(int) + integers.zero
+    for number in _QUADS:
+        codes = _quad(ops, grid.bits, chunk, number)
+        low_bytes = ops.look_up((levels & 255).tolist(), codes) if grid.levels else codes
+        high_bytes = ops.look_up((levels >> 8).tolist(), codes) if integers.largest > 255 else ops.everywhere(0)
+        yield from _as_shorts(ops, low_bytes, high_bytes) if integers.are_shorts(ops.target) else [low_bytes]
 
 
 def trellis_codes(
-    ops: Vectors, trellises: tuple[Trellis, ...], chunk: ir.Value, row: ir.Value, table: ir.Value
-) -> Integers:
-    """`row` is the tile's first, within its strip. The table's entries are two unsigned bytes in 32 bits."""
-    builder, pairs = ops.builder, []
-    for own in trellises:
-        start = ops.at(chunk, builder.lshr(row, I64(3)), own.step_bits)
-        first, shifts = np.divmod(np.arange(ops.lanes) * own.step_bits, 16)
-        for pair in range(trellis.SIDE // 2):
-            words = ops.load(ir.VectorType(I16, ops.lanes), start, 2 * own.step_bits * pair)
-            windows = builder.bitcast(
-                ops.pick(words, [int(word) + later for word in first for later in (0, 1)]), ops.ints
+    ops: Vectors, trellises: tuple[Trellis, Trellis], chunk: ir.Value, row: ir.Value
+) -> Iterator[ir.Value]:
+    """As `grid_codes`, by the arithmetic of `trellis.codebook`. `row` is the tile's first, within its strip."""
+    for code in trellises:
+        start = ops.at(chunk, ops.builder.lshr(row, I64(3)), code.step_bits)
+        for pair in range(0, trellis.SIDE // 2, 2):
+            hashes = _hashes(ops, code, start, pair), _hashes(ops, code, start, pair + 1)
+            quad = _quantiles(ops, ops.interleave(*hashes, (1, 3, 5, 7)))
+            yield from (
+                _as_shorts(ops, quad, ops.everywhere(0)) if Integers.of(trellises).are_shorts(ops.target) else [quad]
             )
-            states = builder.and_(
-                builder.lshr(windows, ops.ints(shifts.tolist())), ops.everywhere(2**own.state_bits - 1)
-            )
-            hashes = builder.mul(states, ops.everywhere(trellis.HASH))
-            pairs.append(ops.gather(table, builder.lshr(hashes, ops.everywhere(32 - trellis.TABLE_BITS))))
-        chunk = ops.at(chunk, own.tile_bytes + 2)
-    quads = [builder.or_(pairs[2 * n], builder.shl(pairs[2 * n + 1], ops.everywhere(16))) for n in _QUADS]
-    return Integers(_digits(ops, quads, 255), 128)
+        chunk = ops.at(chunk, code.tile_bytes + 2)
+
+
+def _hashes(ops: Vectors, code: Trellis, start: ir.Value, pair: int) -> ir.Value:
+    """Of each row's state, for one pair of columns."""
+    builder = ops.builder
+    first_words, shifts = np.divmod(np.arange(ops.lanes) * code.step_bits, 16)
+    words = ops.load(ir.VectorType(I16, ops.lanes), start, 2 * code.step_bits * pair)
+    both_words = ops.pick(words, [int(word) + later for word in first_words for later in (0, 1)])
+    windows = builder.lshr(builder.bitcast(both_words, ops.ints), ops.ints(shifts.tolist()))
+    states = builder.and_(windows, ops.everywhere(2**code.state_bits - 1))
+    return builder.mul(states, ops.everywhere(code.multiplier))
+
+
+def _quantiles(ops: Vectors, hashed: ir.Value) -> ir.Value:
+    """From a sign and a rank in every byte, to 128 plus that quantile."""
+    builder, zeros = ops.builder, ops.every_byte(0)
+    hashed = builder.bitcast(hashed, ops.bytes)
+    ranks, lines = builder.and_(hashed, ops.every_byte(127)), []
+    for slope, start in trellis.QUANTILE_LINES:
+        run = ops.on_bytes("usub.sat", ranks, ops.every_byte(start))
+        numerator, denominator = float(slope).as_integer_ratio()
+        line = builder.mul(run, ops.every_byte(numerator)) if denominator == 1 else zeros
+        for bit in range(denominator.bit_length() - 1):  # a fraction's binary digits, from the last
+            line = ops.byte_average(line, run if numerator >> bit & 1 else zeros)
+        lines.append(line)
+    magnitudes = reduce(partial(ops.on_bytes, "umax"), lines)
+    negative = builder.ashr(hashed, ops.every_byte(7))
+    signed = builder.sub(builder.xor(magnitudes, negative), negative)
+    return builder.bitcast(builder.xor(signed, ops.every_byte(128)), ops.ints)
+
+
+def _as_shorts(ops: Vectors, low_bytes: ir.Value, high_bytes: ir.Value) -> list[ir.Value]:
+    return [ops.interleave(low_bytes, high_bytes, places) for places in ((0, 4, 1, 5), (2, 6, 3, 7))]
 
 
 def fp8_columns(ops: Vectors, address: ir.Value, count: int) -> list[ir.Value]:
@@ -99,6 +119,11 @@ def fp8_columns(ops: Vectors, address: ir.Value, count: int) -> list[ir.Value]:
         for first in (0, ops.lanes):
             columns += [ops.from_halves(ops.pick(own, range(first, first + ops.lanes))) for own in moved]
     return columns
+
+
+def bfloat16_pairs(ops: Vectors, columns: list[ir.Value]) -> list[ir.Value]:
+    """Of floats that bfloat16 holds exactly, as it does E4M3."""
+    return [ops.interleave(even, odd, (2, 3, 6, 7)) for even, odd in zip(columns[::2], columns[1::2], strict=True)]
 
 
 def product(ops: Vectors, fields: tuple[Field, ...], starts: list[ir.Value], column: ir.Value) -> ir.Value:
@@ -131,10 +156,3 @@ def _quad(ops: Vectors, bits: int, chunk: ir.Value, number: int) -> ir.Value:
         pieces.append(ops.field(plane, width * (number // width), width, low))
         low += width
     return reduce(ops.builder.or_, pieces)
-
-
-def _digits(ops: Vectors, quads: list[ir.Value], largest: int) -> list[Digit]:
-    """Without VNNI, two products of whole bytes could overflow, so those are multiplied as two halves."""
-    if ops.target.has_vnni or largest <= 127:
-        return [Digit(quads, largest)]
-    return [Digit([ops.field(quad, shift, 4) for quad in quads], 15, shift) for shift in (0, 4)]

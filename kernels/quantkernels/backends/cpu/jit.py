@@ -18,6 +18,7 @@ class Target(NamedTuple):
     lanes: int  # of 32 bits, in a vector
     is_x86: bool  # otherwise every operation is spelled in portable LLVM
     has_vnni: bool
+    has_bfloat16: bool
     processor: str
     features: str
 
@@ -25,10 +26,10 @@ class Target(NamedTuple):
     def of(cls, processor: str, features: str) -> "Target":
         offered = set(features.split(","))
         if offered >= _VNNI:
-            return cls("AVX-512 VNNI", 16, True, True, processor, features)
+            return cls("AVX-512 VNNI", 16, True, True, "+avx512bf16" in offered, processor, features)
         if offered >= _AVX2:
-            return cls("AVX2", 8, True, False, processor, features)
-        return cls("portable, untuned", 8, False, False, processor, features)
+            return cls("AVX2", 8, True, False, False, processor, features)
+        return cls("portable, untuned", 8, False, False, False, processor, features)
 
 
 @cache

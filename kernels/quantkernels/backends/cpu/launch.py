@@ -12,7 +12,8 @@ from numba import njit, prange, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-_CHUNK, _RECORD_WORDS = 32, 12
+_CHUNK = 32
+_TASKS_PER_THREAD = 16
 
 
 @intrinsic
@@ -25,60 +26,98 @@ def _call(_typing: Any, address: Any, arguments: Any) -> Any:
     return types.void(types.int64, types.UniTuple(types.int64, len(arguments))), emit
 
 
+@intrinsic
+def _take_next(_typing: Any, counter: Any) -> Any:
+    """Adds one to the first element of an int64 array, atomically, and gives what it was."""
+
+    def emit(context: Any, builder: ir.IRBuilder, _signature: Any, values: Sequence[ir.Value]) -> ir.Value:
+        array = context.make_array(counter)(context, builder, values[0])
+        return builder.atomic_rmw("add", array.data, ir.IntType(64)(1), "monotonic")
+
+    return types.int64(counter), emit
+
+
 @njit(cache=True, nogil=True, error_model="numpy", fastmath={"nnan", "nsz"})
-def _round_token(values: np.ndarray, bits: int, group: int, clipped: float, records: np.ndarray, slot: int) -> None:
-    """As `Rounding` does. `records` is float32 [chunks, tokens, words], and `group` is whole chunks."""
-    filled = np.zeros(len(records) * _CHUNK, np.float32)
+def _round_token(
+    values: np.ndarray, bits: int, group: int, clipped: float, integers: np.ndarray, steps: np.ndarray
+) -> None:
+    """As `Rounding` does. It fills whole chunks of `integers`, and a step for each. `group` is whole chunks too."""
+    filled = np.zeros(len(integers), np.float32)
     for column in range(len(values)):
         filled[column] = values[column]
-    chunks, integers, share = filled.reshape(-1, _CHUNK), records.view(np.int8), np.float32(clipped)
-    top = np.float32((1 << bits) - 1 if clipped else (1 << bits - 1) - 1)
-    for first in range(0, len(chunks), group):
-        own = range(first, min(first + group, len(chunks)))
+    share, top = np.float32(clipped), np.float32((1 << bits) - 1 if clipped else (1 << bits - 1) - 1)
+    chunks, rounded = filled.reshape(-1, _CHUNK), integers.reshape(-1, _CHUNK)
+    for first in range(0, len(chunks), group // _CHUNK):
+        members = range(first, min(first + group // _CHUNK, len(chunks)))
         low = high = np.float32(0)
-        for chunk in own:
+        for chunk in members:
             for column in range(_CHUNK):
                 low, high = min(low, chunks[chunk, column]), max(high, chunks[chunk, column])
         step = ((high - low) * share if clipped else max(high, -low)) / top
         divisor = step if step > 0 else np.float32(1)
         least = np.rint(low * share / divisor) if clipped else -top
         most = least + top if clipped else top
-        for chunk in own:
-            front = total = np.int32(0)
+        for chunk in members:
+            steps[chunk] = step
             for column in range(_CHUNK):
-                code = np.int32(min(max(np.rint(chunks[chunk, column] / divisor), least), most))
-                integers[chunk, slot, column] = code
-                total += code
-                front += code * (column < _CHUNK // 2)
-            for word, count in enumerate((np.int64(1), np.int64(total), np.int64(front), np.int64(total - front))):
-                records[chunk, slot, _CHUNK // 4 + word] = step * np.float32(count)
+                rounded[chunk, column] = np.int32(min(max(np.rint(chunks[chunk, column] / divisor), least), most))
+
+
+@njit(cache=True, nogil=True)
+def _fill_records(values: np.ndarray, settings: Any, records: np.ndarray, slot: int) -> None:
+    """`records` is int32 [chunks, tokens, words]."""
+    bits, group, clipped, zero, halves, are_shorts = settings
+    integers, steps = np.empty(len(records) * _CHUNK, np.int32), np.empty(len(records), np.float32)
+    _round_token(values, bits, group, clipped, integers, steps)
+    chunks, floats = integers.reshape(-1, _CHUNK), records.view(np.float32)
+    as_bytes, as_shorts = records.view(np.int8), records.view(np.int16)
+    for chunk in range(len(chunks)):
+        front = total = np.int32(0)
+        for column in range(_CHUNK):
+            total += chunks[chunk, column]
+            front += chunks[chunk, column] * (column < _CHUNK // 2)
+        if are_shorts:
+            for column in range(_CHUNK):
+                as_shorts[chunk, slot, 6 + column] = chunks[chunk, column]
+        else:
+            for column in range(_CHUNK):
+                as_bytes[chunk, slot, 12 + column] = chunks[chunk, column]
+        floats[chunk, slot, 0] = steps[chunk]
+        for word, count in ((1, np.int64(front if halves else total)), (2, np.int64(total - front))):
+            if zero:
+                records[chunk, slot, word] = -zero * count
+            else:
+                floats[chunk, slot, word] = steps[chunk] * np.float32(count)
 
 
 @njit(cache=True, nogil=True, parallel=True)
-def round_tokens(activations: np.ndarray, panel: int, bits: int, group: int, clipped: float) -> np.ndarray:
-    """The records of `matmul`: [panels, chunks, tokens of a panel, words]."""
-    tokens, columns = activations.shape
-    records = np.empty((-(-tokens // panel), -(-columns // _CHUNK), panel, _RECORD_WORDS), np.float32)
+def fill_records(activations: np.ndarray, settings: Any, records: np.ndarray) -> None:
+    """Those of `IntegerSteps`: [panels, chunks, tokens of a panel, words]. The last token fills any spare places."""
+    tokens, panel = len(activations), records.shape[2]
     if tokens == 1:  # not worth waking the other threads
-        _round_token(activations[0], bits, group // _CHUNK, clipped, records[0], 0)
+        _fill_records(activations[0], settings, records[0], 0)
     else:
         for number in prange(len(records) * panel):
             token = np.int64(number)
             values = activations[min(token, tokens - 1)]
-            _round_token(values, bits, group // _CHUNK, clipped, records[token // panel], token % panel)
-    return records
+            _fill_records(values, settings, records[token // panel], token % panel)
 
 
 @njit(cache=True, nogil=True, parallel=True)
 def multiply(
     kernel: int, arrays: np.ndarray, bands: int, records: np.ndarray, outputs: np.ndarray, threads: int
 ) -> None:
+    """Threads take runs of bands as they become free, so one that shares its core does not hold up the rest."""
     panels, steps, panel, _ = records.shape
-    for part in prange(threads):
-        first, last = bands * np.int64(part) // threads, bands * (np.int64(part) + 1) // threads
-        for number in range(panels):
+    runs, counter = min(bands, threads * _TASKS_PER_THREAD), np.zeros(1, np.int64)
+    for _ in prange(threads):
+        task = _take_next(counter)
+        while task < panels * runs:
+            number, run = divmod(task, runs)
+            first, last = bands * run // runs, bands * (run + 1) // runs
             inputs, results = records[number].ctypes.data, outputs[number * panel].ctypes.data
             _call(kernel, (arrays.ctypes.data, first, last, steps, inputs, panel, results, outputs.strides[0]))
+            task = _take_next(counter)
 
 
 @njit(cache=True, nogil=True, fastmath={"nnan", "nsz"})

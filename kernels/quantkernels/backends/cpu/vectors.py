@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
 from typing import TypeAlias
 
 from llvmlite import ir
@@ -13,6 +12,13 @@ from quantkernels.backends.cpu.jit import Target
 I8, I16, I32, I64, F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
 
 Number: TypeAlias = ir.Value | int
+
+
+class _Bfloat16(ir.HalfType):
+    """llvmlite has no class for it."""
+
+    def __str__(self) -> str:
+        return "bfloat"
 
 
 class Vectors:
@@ -82,41 +88,70 @@ class Vectors:
             name = "llvm.x86.avx512.pshuf.b.512" if self.target.has_vnni else "llvm.x86.avx2.pshuf.b"
             found = self._call(name, self.bytes, self.bytes(list(table) * (self.lanes // 4)), indices)
         else:
-            choices = [self.bytes([entry] * self.bytes.count) for entry in table]
+            choices = [self.every_byte(entry) for entry in table]
             for bit in range(4):
-                mask = self.bytes([1 << bit] * self.bytes.count)
+                mask = self.every_byte(1 << bit)
                 is_set = builder.icmp_unsigned("==", builder.and_(indices, mask), mask)
                 choices = [builder.select(is_set, odd, even) for even, odd in _pairs(choices)]
             found = choices[0]
         return builder.bitcast(found, self.ints)
 
-    def gather(self, table: ir.Value, indices: ir.Value) -> ir.Value:
-        """Each lane picks one 32-bit entry."""
+    def interleave(self, first: ir.Value, second: ir.Value, places: Sequence[int]) -> ir.Value:
+        """Each lane's four bytes come from the same lane of two vectors: places 0 to 3 are `first`'s, 4 to 7 not."""
+        count = self.bytes.count
+        sources = [place // 4 * count + 4 * lane + place % 4 for lane in range(self.lanes) for place in places]
+        first, second = (self.builder.bitcast(vector, self.bytes) for vector in (first, second))
+        return self.builder.bitcast(
+            self.builder.shuffle_vector(first, second, ir.VectorType(I32, count)(sources)), self.ints
+        )
+
+    def every_byte(self, value: int) -> ir.Value:
+        return self.bytes([value] * self.bytes.count)
+
+    def on_bytes(self, operation: str, a: ir.Value, b: ir.Value) -> ir.Value:
+        """One of LLVM's intrinsics, such as `umax` or `usub.sat`, on two vectors of `bytes`."""
+        return self._call(f"llvm.{operation}.v{self.bytes.count}i8", self.bytes, a, b)
+
+    def byte_average(self, a: ir.Value, b: ir.Value) -> ir.Value:
+        """Of two vectors of `bytes`, rounded up."""
+        builder, wide = self.builder, ir.VectorType(I16, self.bytes.count)
+        ones = wide([1] * wide.count)
+        total = builder.add(builder.add(builder.zext(a, wide), builder.zext(b, wide)), ones)
+        return builder.trunc(builder.lshr(total, ones), self.bytes)
+
+    def add_bfloat16_pairs(self, total: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
+        """Floats: `total` plus the two products of each lane's bfloat16 halves."""
         builder = self.builder
         if self.target.is_x86:
-            wide = self.target.has_vnni
-            name = "llvm.x86.avx512.mask.gather.dpi.512" if wide else "llvm.x86.avx2.gather.d.d.256"
-            every = ir.VectorType(ir.IntType(1), self.lanes)([1] * self.lanes) if wide else self.everywhere(-1)
-            start = self._pointer(I8, table, 0)
-            return self._call(name, self.ints, self.everywhere(0), start, indices, every, (I32 if wide else I8)(4))
-        found = self.ints(ir.Undefined)
-        for lane in map(I32, range(self.lanes)):
-            index = builder.zext(builder.extract_element(indices, lane), I64)
-            found = builder.insert_element(found, self.load(I32, self.at(table, index, 4)), lane)
-        return found
+            pairs = (builder.bitcast(vector, ir.VectorType(_Bfloat16(), 2 * self.lanes)) for vector in (a, b))
+            return self._call("llvm.x86.avx512bf16.dpbf16ps.512", self.floats, total, *pairs)
+        lows = [builder.shl(vector, self.everywhere(16)) for vector in (a, b)]
+        highs = [builder.and_(vector, self.everywhere(0xFFFF0000)) for vector in (a, b)]
+        for left, right in (lows, highs):
+            total = self.multiply_add(builder.bitcast(left, self.floats), builder.bitcast(right, self.floats), total)
+        return total
 
-    def dots(self, codes: Sequence[ir.Value], values: Sequence[ir.Value], largest: int) -> ir.Value:
-        """For each lane, the sum of its unsigned bytes in `codes`, up to `largest`, times its signed ones in `values`.
+    def add_short_pairs(self, total: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
+        """`total` plus the two products of each lane's signed 16-bit halves."""
+        if self.target.is_x86 and self.target.has_vnni:  # LLVM upgrades this form
+            return self._call("llvm.x86.avx512.vpdpwssd.512", self.ints, total, a, b)
+        return self.builder.add(
+            total, self.short_pairs(*(self.builder.bitcast(vector, self.shorts) for vector in (a, b)))
+        )
 
-        Without VNNI, products are summed in 16 bits for as long as that cannot overflow, so `largest` is at most 127.
-        """
-        builder = self.builder
-        pairs = [[builder.bitcast(own, self.bytes) for own in pair] for pair in zip(codes, values, strict=True)]
-        if self.target.has_vnni:
-            return reduce(lambda total, pair: self._add_quads(total, *pair), pairs, self.everywhere(0))
-        products, run = [self._byte_pairs(*pair) for pair in pairs], 32767 // (2 * 127 * largest)
-        runs = (reduce(builder.add, products[start : start + run]) for start in range(0, len(products), run))
-        return reduce(builder.add, (self.short_pairs(own, self.shorts([1] * self.shorts.count)) for own in runs))
+    def add_byte_quads(self, total: ir.Value, unsigned: ir.Value, signed: ir.Value) -> ir.Value:
+        """`total` plus the four products of each lane's bytes. It takes VNNI."""
+        if self.target.is_x86:
+            return self._call("llvm.x86.avx512.vpdpbusd.512", self.ints, total, unsigned, signed)
+        products = self._byte_products(unsigned, signed, I32)
+        return self.builder.add(total, self._add_neighbours(self._add_neighbours(products)))
+
+    def byte_pairs(self, unsigned: ir.Value, signed: ir.Value) -> ir.Value:
+        """`shorts`: the products of bytes, with neighbours added. The sums must fit."""
+        if self.target.is_x86:
+            operands = (self.builder.bitcast(vector, self.bytes) for vector in (unsigned, signed))
+            return self._call("llvm.x86.avx2.pmadd.ub.sw", self.shorts, *operands)
+        return self._add_neighbours(self._byte_products(unsigned, signed, I16))
 
     def short_pairs(self, a: ir.Value, b: ir.Value) -> ir.Value:
         """The products of two vectors of `shorts`, with neighbours added into 32 bits."""
@@ -126,21 +161,10 @@ class Vectors:
         wide = ir.VectorType(I32, self.shorts.count)
         return self._add_neighbours(self.builder.mul(self.builder.sext(a, wide), self.builder.sext(b, wide)))
 
-    def _byte_pairs(self, unsigned: ir.Value, signed: ir.Value) -> ir.Value:
-        if self.target.is_x86:
-            return self._call("llvm.x86.avx2.pmadd.ub.sw", self.shorts, unsigned, signed)
-        return self._add_neighbours(self._byte_products(unsigned, signed, I16))
-
-    def _add_quads(self, total: ir.Value, unsigned: ir.Value, signed: ir.Value) -> ir.Value:
-        if self.target.is_x86:
-            words = (self.builder.bitcast(own, self.ints) for own in (unsigned, signed))  # LLVM upgrades this form
-            return self._call("llvm.x86.avx512.vpdpbusd.512", self.ints, total, *words)
-        products = self._byte_products(unsigned, signed, I32)
-        return self.builder.add(total, self._add_neighbours(self._add_neighbours(products)))
-
     def _byte_products(self, unsigned: ir.Value, signed: ir.Value, kind: ir.Type) -> ir.Value:
-        wide = ir.VectorType(kind, self.bytes.count)
-        return self.builder.mul(self.builder.zext(unsigned, wide), self.builder.sext(signed, wide))
+        builder, wide = self.builder, ir.VectorType(kind, self.bytes.count)
+        unsigned, signed = (builder.bitcast(vector, self.bytes) for vector in (unsigned, signed))
+        return builder.mul(builder.zext(unsigned, wide), builder.sext(signed, wide))
 
     def _add_neighbours(self, vector: ir.Value) -> ir.Value:
         return self.builder.add(*(self.pick(vector, range(first, vector.type.count, 2)) for first in (0, 1)))

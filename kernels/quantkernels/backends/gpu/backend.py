@@ -7,128 +7,175 @@ import torch
 import triton
 
 from quantkernels import machine
-from quantkernels.backends.backend import runnable
+from quantkernels.backends.backend import Kernel, runnable
 from quantkernels.backends.cpu.encoder import CpuEncoder
-from quantkernels.backends.gpu import inputs, tuning
+from quantkernels.backends.gpu import inputs, layout, matmul, tuning
+from quantkernels.backends.gpu.card import KNOWN, Card
 from quantkernels.backends.gpu.encoder import TritonEncoder
-from quantkernels.backends.gpu.layout import ROW_MULTIPLE, SLICES, Format, lay_out
+from quantkernels.backends.gpu.tuning import Problem, Tiling
 from quantkernels.encoding import Encoder, Watched
 from quantkernels.layer import Layer
 from quantkernels.rounding import Rounding, Rounds
-from quantkernels.trellis import TrellisCodes
 
-_PROGRAMS_PER_PROCESSOR = 4
-_INTERPRETED_PROGRAMS = 8
-_USUAL_ROWS = 64  # of a tile
-_COLUMNS_AT_ONCE = 1024
+_INTERPRETED = KNOWN["H100"]._replace(multiprocessors=2)  # the interpreter's time follows the number of programs
+_MOST_ROTATED_AT_ONCE = 8192
+_DECODING = {
+    "integers": "packed codes unpacked",
+    "e2m1": "E2M1 codes shifted",
+    "e4m3": "E4M3 codes shifted",
+    "table": "codes looked up",
+    "trellis": "trellis states hashed",
+}
 
 
 @dataclass(frozen=True)
 class TritonMatmul:
-    form: Format
-    arrays: tuple[torch.Tensor, ...]
+    form: layout.Format
+    weights: layout.Weights
     rows: int
     rounding: Rounding | None
-    programs: int  # enough to fill the card
+    card: Card
+    arrivals: torch.Tensor  # a counter for each tile, of the splits that are done
+    tiling: Tiling | None = None  # None takes the card's default for each batch size
     dtype = torch.float16
 
     @property
     def nbytes(self) -> int:
         """Without the table, which every program shares."""
-        return sum(array.nbytes for array in (*self.arrays[:2], *self.arrays[3:]))
+        return sum(array.nbytes for array in self.weights[:3])
 
     def copy(self) -> "TritonMatmul":
-        return replace(self, arrays=tuple(map(torch.clone, self.arrays)))
+        codes, chunk_records, row_records = map(torch.clone, self.weights[:3])
+        weights = self.weights._replace(codes=codes, chunk_records=chunk_records, row_records=row_records)
+        return replace(self, weights=weights)
+
+    def problem(self, tokens: int, columns: int) -> Problem:
+        return Problem(self.form, self.weights.height, columns, tokens)
 
     def __call__(self, activations: torch.Tensor) -> torch.Tensor:
-        (tokens, columns), height = activations.shape, self.rows + -self.rows % ROW_MULTIPLE
-        plan, whole = (
-            tuning.plan_for(tokens, integers=bool(self.rounding)),
-            triton.cdiv(columns, SLICES * self.form.slice),
+        problem = self.problem(*activations.shape)
+        tiling = self.tiling or tuning.default(self.card, problem)
+        launch = self._gemv if tiling.tokens == 1 else self._gemm
+        return launch(activations.contiguous(), problem, tiling)[:, : self.rows]
+
+    def _gemv(self, activations: torch.Tensor, problem: Problem, tiling: Tiling) -> torch.Tensor:
+        outputs = activations.new_empty((problem.tokens, problem.height), dtype=torch.float32)
+        matmul.gemv[problem.height // tiling.rows, problem.tokens](
+            activations,
+            self.weights,
+            outputs,
+            problem.columns,
+            FORMAT=self.form,
+            INLINE_PTX=tiling.inline_ptx,
+            ROWS=tiling.rows,
+            CHUNKS=tiling.splits,
+            STAGES=tiling.stages,
+            ACTIVATION_BITS=self.rounding.bits if self.rounding else 0,
+            CLIPPED=float(self.rounding.clipped) if self.rounding else 0.0,
+            num_warps=tiling.warps,
         )
-        stretches = triton.cdiv(whole, max(1, self.programs * _USUAL_ROWS // height) if plan.splits else 1)
-        splits = triton.cdiv(whole, stretches)
-        outputs = torch.empty((splits, tokens, height), dtype=torch.float32, device=activations.device)
-        operand = _rounded(activations.contiguous(), self.rounding) if self.rounding else activations.contiguous()
+        return outputs
 
-        def grid(tiling: dict[str, int]) -> tuple[int, int, int]:
-            return height // tiling["ROWS"], triton.cdiv(tokens, tiling["TOKENS"]), splits
+    def _gemm(self, activations: torch.Tensor, problem: Problem, tiling: Tiling) -> torch.Tensor:
+        sums = activations.new_empty((tiling.splits, problem.tokens, problem.height), dtype=torch.float32)
+        grid = tuning.tiles(problem, tiling), tiling.splits
+        arguments = self.weights, (sums, self.arrivals), problem.tokens, problem.columns
+        settings = {"ROWS": tiling.rows, "TOKENS": tiling.tokens, "STAGES": tiling.stages, "num_warps": tiling.warps}
+        if self.card.is_nvidia:  # left to itself, ptxas spills a few registers to reach a round number of them
+            settings["maxnreg"] = 128 if tiling.tokens <= 16 and tiling.warps == 8 else 255
+        if self.rounding:
+            matmul.int8_gemm[grid](
+                _rounded(activations, self.rounding, self.form.k_width), *arguments, self.form, **settings
+            )
+        else:
+            matmul.gemm[grid](activations, *arguments, self.form, tiling.inline_ptx, **settings)
+        return sums[0]
 
-        sizes = tokens, columns, height, stretches
-        kernel = tuning.tuned(plan, gathers=self.form.kind == "trellis")
-        kernel[grid](operand, self.arrays, outputs, *sizes, self.form.number, self.form)
-        return (outputs[0] if splits == 1 else outputs.sum(dim=0))[:, : self.rows]
 
-
-def _rounded(activations: torch.Tensor, rounding: Rounding) -> tuple[torch.Tensor, ...]:
+def _rounded(activations: torch.Tensor, rounding: Rounding, k_width: int) -> tuple[torch.Tensor, ...]:
     tokens, columns = activations.shape
-    own = (
-        torch.empty_like(activations, dtype=torch.int8),
-        *(torch.empty(tokens, dtype=torch.float32, device=activations.device) for _ in range(2)),
-    )
-    inputs.round_tokens[tokens,](activations, *own, columns, rounding.bits, float(rounding.clipped), _COLUMNS_AT_ONCE)
-    return own
+    integers = activations.new_empty((tokens, columns + -columns % layout.CHUNK), dtype=torch.int8)
+    steps, sums = (activations.new_empty(tokens, dtype=torch.float32) for _ in range(2))
+    settings = {"BITS": rounding.bits, "CLIPPED": float(rounding.clipped), "K_WIDTH": k_width, "num_warps": 8}
+    inputs.round_tokens[tokens,](activations, integers, steps, sums, columns, **settings)
+    return integers, steps, sums
 
 
 @dataclass(frozen=True)
 class TritonTransform:
-    stages: tuple[tuple[int, torch.Tensor, torch.Tensor], ...]
+    blocks: tuple[int, ...]
+    factors: torch.Tensor  # [stages, columns]
+    order: torch.Tensor
     dtype = torch.float16
 
     @property
     def nbytes(self) -> int:
-        return sum(factors.nbytes + order.nbytes for _, factors, order in self.stages)
+        return self.factors.nbytes + self.order.nbytes
 
     def copy(self) -> "TritonTransform":
-        return TritonTransform(tuple((block, factors.clone(), order.clone()) for block, factors, order in self.stages))
+        return TritonTransform(self.blocks, self.factors.clone(), self.order.clone())
 
     def __call__(self, activations: torch.Tensor) -> torch.Tensor:
         tokens, columns = activations.shape
-        for block, factors, order in self.stages:
-            before, size = activations.contiguous(), max(block, _COLUMNS_AT_ONCE)
-            activations, grid = torch.empty_like(before), (tokens, triton.cdiv(columns, size))
-            passes, warps = block.bit_length() - 1, min(16, size // 256)
-            inputs.rotate[grid](before, factors, order, activations, columns, passes, size, num_warps=warps)
-        return activations
+        outputs = activations.new_empty((len(self.blocks), tokens, columns))
+        passes = tuple(block.bit_length() - 1 for block in self.blocks)
+        size = min(max(triton.next_power_of_2(columns), 1024), _MOST_ROTATED_AT_ONCE)
+        arguments = activations.contiguous(), self.factors, self.order, outputs, columns
+        inputs.rotate[tokens,](*arguments, passes, size, num_warps=min(16, size // 256))
+        return outputs[-1]
 
 
 class TritonBackend:
     name = "triton"
     tolerance = 2e-3
 
-    def __init__(self) -> None:
-        self.timed = not machine.interprets_triton()
+    def __init__(self, *, is_shared: bool = False, absent_card: Card | None = None) -> None:
+        """A shared card's time is rationed, so nothing is compiled there only to be compared.
+
+        With an `absent_card`, the tensors stay on the host, and the launches are those that this card would get.
+        """
+        self.timed = absent_card is None and not machine.interprets_triton()
         self.device = torch.device("cuda" if self.timed else "cpu")
+        self.card = Card.current() if self.timed else absent_card or _INTERPRETED
+        self.hardware = machine.describe(self.device)
+        if is_shared:
+            self.hardware = f"a share of one {self.hardware}"
         # Interpreting the search for a real layer's codes would take hours.
         self.encoder: Encoder = Watched(TritonEncoder("cuda"), CpuEncoder()) if self.timed else CpuEncoder()
+        self._is_shared = is_shared
 
     def matmul(self, layer: Layer) -> TritonMatmul:
         weight, _, rounding = runnable(layer)
-        form, arrays = lay_out(weight, self.device, for_integers=bool(rounding))
-        return TritonMatmul(form, arrays, weight.shape[0], rounding, self._programs())
+        form, weights = layout.lay_out(weight, self.device, self.card.k_width)
+        arrivals = torch.zeros(tuning.MOST_SPLIT_TILES, dtype=torch.int32, device=self.device)
+        return TritonMatmul(form, weights, weight.shape[0], rounding, self.card, arrivals)
+
+    def candidates(self, matmul: Kernel, tokens: int, columns: int) -> list[Kernel]:
+        assert isinstance(matmul, TritonMatmul)
+        tilings = tuning.candidates(self.card, matmul.problem(tokens, columns), may_compile=not self._is_shared)
+        return [replace(matmul, tiling=tiling) for tiling in tilings]
 
     def transform(self, layer: Layer) -> TritonTransform | None:
         weight, basis, _ = runnable(layer)
         if basis is None:
             return None
-        stages = (stage.spelled_out(weight.shape[1]) for stage in basis.stages)
-        return TritonTransform(tuple((block, self._moved(own), self._moved(order)) for block, own, order in stages))
+        blocks, factors, orders = zip(*(stage.spelled_out(weight.shape[1]) for stage in basis.stages), strict=True)
+        return TritonTransform(
+            blocks, *(torch.tensor(np.stack(rows), device=self.device) for rows in (factors, orders))
+        )
 
     def rounding(self, layer: Layer) -> Rounds | None:
         return layer.rounding
 
     def arithmetic(self, layer: Layer) -> str:
-        weights = "trellis states looked up" if isinstance(layer.weight, TrellisCodes) else "packed codes widened"
-        if layer.rounding:
-            words = f"{weights} to int8 × {layer.rounding.words}; int8 tensor cores, summed in int32"
+        decoding = _DECODING[layout.kind_of(runnable(layer)[0])]
+        activations = layer.rounding.words if layer.rounding else "float16 activations"
+        gemv = "float16 products without tensor cores, summed in eights and then in float32"
+        if not self.card.has_tensor_cores:
+            products = f"{gemv}, since Triton does not use the tensor cores of {self.card.arch}"
+        elif layer.rounding:
+            products = f"at batch 1, {gemv}; past that, int8 tensor cores, summed in int32"
         else:
-            words = f"{weights} × float16 activations, summed in float32, on tensor cores past one token"
+            products = f"at batch 1, {gemv}; past that, float16 tensor cores, summed in float32"
+        words = f"{decoding} in registers × {activations}; {products}"
         return words if self.timed else f"{words}; run by Triton's interpreter, so it has no latency"
-
-    def _moved(self, array: np.ndarray) -> torch.Tensor:
-        return torch.tensor(array, device=self.device)
-
-    def _programs(self) -> int:
-        if self.device.type != "cuda":
-            return _INTERPRETED_PROGRAMS
-        return int(torch.cuda.get_device_properties(self.device).multi_processor_count) * _PROGRAMS_PER_PROCESSOR

@@ -3,6 +3,8 @@
 import triton
 import triton.language as tl
 
+from quantkernels.backends.gpu.decode import quad_order
+
 
 @triton.jit
 def rotate(
@@ -14,25 +16,63 @@ def rotate(
     PASSES: tl.constexpr,
     SIZE: tl.constexpr,
 ) -> None:
-    """One `Stage` with blocks of 2^PASSES, on SIZE columns of a token.
+    """Takes one token through every `Stage`. Stage s has blocks of 2^PASSES[s], and writes outputs[s]."""
+    source = inputs + tl.program_id(0) * columns
+    for STAGE in tl.static_range(len(PASSES)):
+        result = outputs + (STAGE * tl.num_programs(0) + tl.program_id(0)) * columns
+        for start in range(0, columns, SIZE):
+            k = start + tl.arange(0, SIZE)
+            x = tl.load(source + tl.load(order + STAGE * columns + k, mask=k < columns, other=0)).to(tl.float32)
+            x *= tl.load(factors + STAGE * columns + k, mask=k < columns, other=0.0)
+            tl.store(result + k, _hadamard(x, PASSES[STAGE]), mask=k < columns)
+        tl.debug_barrier()  # the next stage reads what other threads wrote
+        source = result
 
-    Each pass takes the neighbours' sums to the front and their differences to the back. After the last, a block's
-    values lie a whole number of blocks apart.
+
+@triton.jit
+def _hadamard(x: tl.tensor, PASSES: tl.constexpr) -> tl.tensor:
+    """Each pass takes the neighbours' sums to the front and their differences to the back.
+
+    After the last, a block's values lie a whole number of blocks apart.
     """
-    k, line = tl.program_id(1) * SIZE + tl.arange(0, SIZE), tl.program_id(0) * columns
-    x = tl.load(inputs + line + tl.load(order + k, mask=k < columns, other=0)).to(tl.float32)
-    x *= tl.load(factors + k, mask=k < columns, other=0.0)
+    SIZE: tl.constexpr = x.shape[0]
     for _ in tl.static_range(PASSES):
         even, odd = tl.split(tl.reshape(x, (SIZE // 2, 2)))
         x = tl.reshape(tl.trans(tl.join(even + odd, even - odd)), (SIZE,))
-    x = tl.reshape(tl.trans(tl.reshape(x, (1 << PASSES, SIZE >> PASSES))), (SIZE,))
-    tl.store(outputs + line + k, x, mask=k < columns)
+    return tl.reshape(tl.trans(tl.reshape(x, (1 << PASSES, SIZE >> PASSES))), (SIZE,))
 
 
 @triton.jit
 def rint(x: tl.tensor) -> tl.tensor:
     """To the nearest integer, ties to even. At 1.5 × 2²³ a float32 has no fraction left."""
     return x + 12582912.0 - 12582912.0
+
+
+@triton.jit
+def token_grid(token: tl.tensor, columns: int, BITS: tl.constexpr, CLIPPED: tl.constexpr) -> tl.tuple:
+    """As `Rounding` finds them for a whole token: its step, and its least and largest integer."""
+    SIZE: tl.constexpr = 2048
+    lows, highs = tl.zeros((SIZE,), tl.float32), tl.zeros((SIZE,), tl.float32)
+    for start in range(0, columns, SIZE):
+        k = start + tl.arange(0, SIZE)
+        x = tl.load(token + k, mask=k < columns, other=0.0).to(tl.float32)
+        lows, highs = tl.minimum(lows, x), tl.maximum(highs, x)
+    low, high = tl.min(lows), tl.max(highs)
+    if CLIPPED > 0:
+        step = tl.div_rn((high - low) * CLIPPED, 2**BITS - 1.0)
+        least = rint(tl.div_rn(low * CLIPPED, tl.where(step > 0, step, 1.0)))
+        largest = least + (2**BITS - 1)
+    else:
+        largest = tl.full((), 2 ** (BITS - 1) - 1, tl.float32)
+        step, least = tl.div_rn(tl.maximum(high, -low), largest), -largest
+    return step, least, largest
+
+
+@triton.jit
+def to_integers(x: tl.tensor, grid: tl.tuple) -> tl.tensor:
+    """Still as float32."""
+    step, least, largest = grid
+    return tl.minimum(tl.maximum(rint(tl.div_rn(x.to(tl.float32), tl.where(step > 0, step, 1.0))), least), largest)
 
 
 @triton.jit
@@ -44,27 +84,18 @@ def round_tokens(
     columns: int,
     BITS: tl.constexpr,
     CLIPPED: tl.constexpr,
-    SIZE: tl.constexpr,
+    K_WIDTH: tl.constexpr,
 ) -> None:
-    """As `Rounding` does for whole tokens. `sums` gets the sum of a token's values after the rounding."""
-    token = tl.program_id(0)
-    lows, highs = tl.zeros((SIZE,), tl.float32), tl.zeros((SIZE,), tl.float32)
-    for start in range(0, columns, SIZE):
-        k = start + tl.arange(0, SIZE)
-        x = tl.load(inputs + token * columns + k, mask=k < columns, other=0.0).to(tl.float32)
-        lows, highs = tl.minimum(lows, x), tl.maximum(highs, x)
-    low, high = tl.min(lows), tl.max(highs)
-    TOP: tl.constexpr = (1 << BITS) - 1.0 if CLIPPED > 0 else (1 << BITS - 1) - 1.0
-    step = tl.div_rn((high - low) * CLIPPED if CLIPPED > 0 else tl.maximum(high, -low), TOP)
-    divisor = tl.where(step > 0, step, 1.0)
-    least = rint(tl.div_rn(low * CLIPPED, divisor)) if CLIPPED > 0 else -TOP
-    most = least + TOP if CLIPPED > 0 else TOP
+    """For the int8 tensor cores: whole chunks, in `quad_order`. `sums` gets the sum of a token's rounded values."""
+    SIZE: tl.constexpr = 2048
+    token, width = tl.program_id(0), tl.cdiv(columns, 128) * 128
+    grid = token_grid(inputs + token * columns, columns, BITS, CLIPPED)
     totals = tl.zeros((SIZE,), tl.float32)
-    for start in range(0, columns, SIZE):
-        k = start + tl.arange(0, SIZE)
-        x = tl.load(inputs + token * columns + k, mask=k < columns, other=0.0).to(tl.float32)
-        rounded = tl.minimum(tl.maximum(rint(tl.div_rn(x, divisor)), least), most)
-        tl.store(integers + token * columns + k, rounded.to(tl.int8), mask=k < columns)
+    for start in range(0, width, SIZE):
+        positions = start + tl.arange(0, SIZE)
+        k = quad_order(positions, K_WIDTH)
+        rounded = to_integers(tl.load(inputs + token * columns + k, mask=k < columns, other=0.0), grid)
+        tl.store(integers + token * width + positions, rounded.to(tl.int8), mask=positions < width)
         totals += rounded
-    tl.store(steps + token, step)
-    tl.store(sums + token, step * tl.sum(totals))
+    tl.store(steps + token, grid[0])
+    tl.store(sums + token, grid[0] * tl.sum(totals))
