@@ -31,6 +31,7 @@ benchmarks: .venv/app-installed
 	$(BIN)/python benchmarks/compare.py
 	$(BIN)/python benchmarks/blocks.py
 	$(BIN)/python benchmarks/matmul.py
+	$(BIN)/python benchmarks/gpu_counts.py
 	$(BIN)/python benchmarks/schemes.py
 	$(BIN)/python benchmarks/visitors.py
 	tests/install-tools

@@ -76,6 +76,13 @@ def notes(tensor: Tensor, source: Rows, error: float | None) -> list[str]:
     said = [f"The weights are {source.tensor.name} of {source.catalogue.name}, in {source.tensor.type}."]
     if error is not None:
         said.append(f"The stored {tensor.type} tensor is {error:.2%} away from them.")
-        if tensor.bits and error > usual_loss(tensor):
-            said.append(f"That is more than {tensor.type} loses, so this is probably not the model that was quantized.")
     return said
+
+
+def mismatch_warning(tensor: Tensor, original: Catalogue, error: float | None) -> str | None:
+    if error is None or not tensor.bits or error <= usual_loss(tensor):
+        return None
+    return (
+        f"{original.name} is probably not the model that was quantized: {tensor.name} is {error:.0%} away from it, "
+        f"and {tensor.type} loses less than {usual_loss(tensor):.0%}."
+    )

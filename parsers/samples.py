@@ -4,6 +4,7 @@ import io
 import math
 import unicodedata
 
+import ml_dtypes
 import numpy as np
 from numpy.lib import format as npy
 
@@ -40,7 +41,9 @@ def read_activations(file: OpenFile, most_tokens: int) -> np.ndarray:
         shape, is_fortran, dtype = _HEADERS[npy.read_magic(header)[0]](header)
     except Exception:  # numpy parses the header as Python, so a damaged one raises anything
         raise InputError(f"{file.name} is not a .npy file. Save one array with numpy.save.") from None
-    if dtype.kind not in "fiu" or len(shape) < 2 or min(shape) < 1:
+    if dtype == "V2":  # as numpy.save writes bfloat16
+        dtype = np.dtype(ml_dtypes.bfloat16)
+    if (dtype.kind not in "fiu" and dtype != ml_dtypes.bfloat16) or len(shape) < 2 or min(shape) < 1:
         raise InputError(f"{file.name} holds {axes(shape)} of {dtype}, but activations are numbers, [tokens, inputs].")
     count = math.prod(shape)
     if header.tell() + count * dtype.itemsize > file.size:

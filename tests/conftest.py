@@ -12,6 +12,7 @@ from parsers.access import http
 from tests.support import models
 from tests.support.processes import ROOT
 from tests.support.server import FileServer
+from views.cli import main
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -41,6 +42,18 @@ def opened(tmp_path):
         return inspector.open_model(tmp_path / name)
 
     return open_bytes
+
+
+@pytest.fixture
+def run(capsys):
+    """Runs a command in this process, and gives its exit status, standard output and standard error."""
+
+    def command(*arguments):
+        with pytest.raises(SystemExit) as exit_:
+            main(list(map(str, arguments)))
+        return exit_.value.code, *capsys.readouterr()
+
+    return command
 
 
 @pytest.fixture

@@ -10,17 +10,6 @@ import inspector
 from quantkernels import machine
 from tests.support.files import Stored, floats, gaussian, gguf_bytes, safetensors_bytes
 from tests.support.processes import QUANTSCOPE, environment
-from views.cli import main
-
-
-@pytest.fixture
-def run(capsys):
-    def command(*arguments):
-        with pytest.raises(SystemExit) as exit_:
-            main(list(map(str, arguments)))
-        return exit_.value.code, *capsys.readouterr()
-
-    return command
 
 
 def test_show_json_has_the_documented_keys(run, tiny_gguf):

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from inspector.lab import tradeoffs
-from inspector.lab.api import BUSY, LabReport, Latency, SchemeResult
+from inspector.lab.api import LabReport, Latency, SchemeResult
 from inspector.lab.forward_pass import PassReport, TimedLine, TimedModel
 from parsers.wording import listed
 from views import phrases
 
-WARNINGS = (BUSY,)  # notes that stand above the results
+NO_VERDICT = "no verdict"
 LATENCY_CAVEAT = "Latency is that of Quantscope's own kernel on this one matrix, not of a serving engine."
 PARENT_CAVEAT = "The metadata suggests that source. For a fine-tune it may be the parent, whose weights differ."
 WEIGHTS_KINDS = {"real": "real weights", "dequantized": "dequantized weights", "stand-in": "stand-in weights"}
@@ -20,6 +20,12 @@ ACTIVATION_KINDS = {
 }
 LATENCY_HEADINGS = ("Scheme", "Batch", "Latency", "Bandwidth", "Float", "Fastest float", "Verdict")
 LATENCY_ALIGNMENT = "<>>>><<"
+
+
+def activations_kind(report: LabReport) -> str:
+    if report.activations_follow_imatrix:
+        return "Gaussian activations that follow the imatrix"
+    return ACTIVATION_KINDS[report.activations]
 
 
 def error(result: SchemeResult, value: float | None) -> str:
@@ -51,32 +57,58 @@ def speed(speedup: float) -> str:
     return "about as fast" if outcome(speedup) == "level" else f"{max(speedup, 1 / speedup):.1f}× {outcome(speedup)}"
 
 
+def latency_outcome(latency: Latency) -> str:
+    """As `outcome`, or `unknown` where the machine was busy or the noise exceeds the difference."""
+    if not latency.is_steady or (latency.spreads_overlap and outcome(latency.speedup) != "level"):
+        return "unknown"
+    return outcome(latency.speedup)
+
+
+def latency_verdict(latency: Latency) -> str:
+    if not latency.is_steady:
+        return NO_VERDICT
+    return "within the noise" if latency_outcome(latency) == "unknown" else speed(latency.speedup)
+
+
 def verdict(result: SchemeResult) -> str:
     if not result.latency:
-        return f"{result.scheme} was not timed."
-    speeds = listed([f"{speed(entry.speedup)} at batch {entry.batch}" for entry in result.latency], len(result.latency))
-    return f"Against the fastest float matmul on {result.device}, {result.scheme} is {speeds}."
+        return ""
+    speeds = [f"{latency_verdict(entry)} at batch {entry.batch}" for entry in result.latency if entry.is_steady]
+    unsteady = [str(entry.batch) for entry in result.latency if not entry.is_steady]
+    clauses = []
+    if speeds:
+        clauses.append(f"is {listed(speeds, len(speeds))}")
+    if unsteady:
+        clauses.append(f"has no verdict at batch {listed(unsteady, len(unsteady))}, since the machine was busy")
+    return f"Against the fastest float matmul on {result.device}, {result.scheme} {'; it '.join(clauses)}."
 
 
 def best_for_size(results: Sequence[SchemeResult]) -> list[str]:
     """Empty where there is nothing to choose between."""
-    return [point.result.scheme for point in tradeoffs.by_size(results) if point.is_best and results[1:]]
+    return _best(tradeoffs.by_size(results))
 
 
 def tradeoff(results: Sequence[SchemeResult]) -> str:
     """Empty where there is nothing to choose between."""
     if not (by_size := best_for_size(results)):
         return ""
-    batch = next((own.latency[0].batch for own in results if own.latency), 0)
-    by_time = [own.result.scheme for own in tradeoffs.by_latency(results, batch) if own.is_best]
-    timed = f" For their latency at batch {batch}: {listed(by_time, 10)}." * bool(by_time)
-    return f"The least output error for their size: {listed(by_size, 10)}.{timed}"
+    sentences = [f"Least output error for their size: {listed(by_size, 10)}."]
+    if (weighted := _best(tradeoffs.weighted_by_size(results))) and weighted != by_size:
+        sentences.append(f"Least imatrix-weighted error for their size: {listed(weighted, 10)}.")
+    batch = next((result.latency[0].batch for result in results if result.latency), 0)
+    if by_time := _best(tradeoffs.by_latency(results, batch)):
+        sentences.append(f"Least output error for their latency at batch {batch}: {listed(by_time, 10)}.")
+    return " ".join(sentences)
+
+
+def _best(points: Sequence[tradeoffs.Point]) -> list[str]:
+    return [point.result.scheme for point in points if point.is_best] if len(points) > 1 else []
 
 
 def latency_cells(result: SchemeResult) -> Iterator[list[str]]:
     for entry in result.latency:
         ours, theirs = phrases.milliseconds(entry.ms), phrases.milliseconds(entry.baseline_ms)
-        words = "; ".join(filter(None, (speed(entry.speedup), transform_share(entry))))
+        words = "; ".join(filter(None, (latency_verdict(entry), transform_share(entry))))
         yield [result.scheme, str(entry.batch), ours, bandwidth(entry.gb_per_s), theirs, entry.baseline, words]
 
 
@@ -93,7 +125,11 @@ def method_notes(results: Sequence[SchemeResult]) -> list[str]:
 
 
 def notes(report: LabReport) -> list[str]:
-    return [*report.notes, *["An error is ‖x − x̂‖ ÷ ‖x‖."] * bool(report.results), *method_notes(report.results)]
+    """Without the warnings, which stand above the results."""
+    said = [note for note in report.notes if note not in report.warnings]
+    if report.results:
+        said.append("An error is ‖x − x̂‖ ÷ ‖x‖.")
+    return [*said, *method_notes(report.results)]
 
 
 def pass_time(model: TimedModel) -> str:
@@ -105,7 +141,9 @@ def line_cells(line: TimedLine) -> list[str]:
     scheme = line.scheme or "fastest float"
     kind = line.type if scheme.lower() == line.type.lower() else f"{line.type} as {scheme}"
     times = ("≈" * line.is_estimated + phrases.milliseconds(own) for own in (line.ms, line.sum_ms))
-    calls, gain = f"{line.calls:,.1f}".removesuffix(".0"), speed(line.float_ms / line.ms) if line.scheme else ""
+    calls, gain = f"{line.calls:,.1f}".removesuffix(".0"), ""
+    if line.scheme:
+        gain = speed(line.float_ms / line.ms) if line.is_steady else NO_VERDICT
     return [line.tower, kind, phrases.shape(line.shape), f"{line.tokens:,}", calls, *times, gain]
 
 
@@ -116,6 +154,8 @@ LINE_HEADINGS, LINE_ALIGNMENT = (
 
 
 def pass_verdict(report: PassReport) -> str:
+    if not all(line.is_steady for model in report.models for line in model.lines):
+        return "The machine was too busy for a verdict."
     a, b = report.models[0], report.models[-1]
     whose, rival, gain = ("its", "in floats", a.float_ms / a.ms) if a is b else ("B's", "A's", a.ms / b.ms)
     link = "as" if outcome(gain) == "level" else "than"

@@ -103,7 +103,7 @@ def of_schemes(report: LabReport, focus: SchemeResult, batch: int | None) -> Ite
         )
         yield Panel("errors", lab.error_map(focus), "Where the error falls", f"{name}, worst tile {worst}{stand_in}")
     if focus.channel_peaks:
-        remark = f"{name}, {lab_phrases.ACTIVATION_KINDS[report.activations]}"
+        remark = f"{name}, {lab_phrases.activations_kind(report)}"
         yield Panel(
             "channels", lab.channel_peaks(focus.channel_peaks), "Activations before and after the transform", remark
         )

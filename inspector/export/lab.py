@@ -10,13 +10,18 @@ from inspector.lab.forward_pass import PassReport
 from quantkernels.results import SchemeResult
 
 # fmt: off
-_REPORT_FIELDS = ("tensor", "shape", "matrix_shape", "expert", "weights", "activations", "stored_error", "device")
+_REPORT_FIELDS = (
+    "model", "tensor", "shape", "matrix_shape", "expert", "weights", "activations", "activations_follow_imatrix",
+    "stored_type", "original", "stored_error", "device", "warnings",
+)
+_FIRST_COLUMNS = ("tensor", "matrix_shape", "expert", "weights", "activations")
+_LAST_COLUMNS = ("model", "stored_type", "original", "stored_error", "activations_follow_imatrix")
 _RESULT_FIELDS = (
     "scheme", "remark", "backend", "device", "arithmetic", "bpw", "kernel_bpw", "weight_error", "output_error",
     "output_error_from_weights", "weighted_error", "sampled_rows", "quantize_ms",
 )
-_LATENCY_FIELDS = ("batch", "ms", "gb_per_s", "transform_ms", "baseline", "baseline_ms")
-_LINE_FIELDS = ("tower", "type", "scheme", "shape", "tokens", "calls", "ms", "float_ms", "is_estimated")
+_LATENCY_FIELDS = ("batch", "ms", "gb_per_s", "transform_ms", "baseline", "baseline_ms", "is_steady")
+_LINE_FIELDS = ("tower", "type", "scheme", "shape", "tokens", "calls", "ms", "float_ms", "is_estimated", "is_steady")
 # fmt: on
 
 
@@ -36,17 +41,18 @@ def result_json(result: SchemeResult) -> dict[str, Any]:
 
 def report_csv(report: LabReport) -> str:
     """A row for each scheme and batch size, and one for a scheme without latency."""
-    shared = ("tensor", "matrix_shape", "expert", "weights", "activations")
     rows = (
         [
-            *(getattr(report, name) for name in shared),
+            *(getattr(report, name) for name in _FIRST_COLUMNS),
             *fields(result, _RESULT_FIELDS).values(),
             *(getattr(entry, name, None) for name in _LATENCY_FIELDS),
+            *(getattr(report, name) for name in _LAST_COLUMNS),
+            " ".join(report.warnings),
         ]
         for result in report.results
         for entry in result.latency or (None,)
     )
-    return csv_text([(*shared, *_RESULT_FIELDS, *_LATENCY_FIELDS), *rows])
+    return csv_text([(*_FIRST_COLUMNS, *_RESULT_FIELDS, *_LATENCY_FIELDS, *_LAST_COLUMNS, "warnings"), *rows])
 
 
 def pass_json(report: PassReport) -> dict[str, Any]:
@@ -55,13 +61,19 @@ def pass_json(report: PassReport) -> dict[str, Any]:
         for model in report.models
     ]
     loads = {tower: load._asdict() for tower, load in report.loads.items()}
-    return {"schema": SCHEMA, "device": report.device, "loads": loads, "notes": list(report.notes), "models": models}
+    return {
+        "schema": SCHEMA,
+        **fields(report, ("device", "warnings")),
+        "loads": loads,
+        "notes": list(report.notes),
+        "models": models,
+    }
 
 
 def pass_csv(report: PassReport) -> str:
     rows = (
-        [side, model.name, report.device, *(getattr(line, name) for name in _LINE_FIELDS)]
+        [side, model.name, report.device, *(getattr(line, name) for name in _LINE_FIELDS), " ".join(report.warnings)]
         for side, model in zip("AB", report.models, strict=False)
         for line in model.lines
     )
-    return csv_text([("side", "name", "device", *_LINE_FIELDS), *rows])
+    return csv_text([("side", "name", "device", *_LINE_FIELDS, "warnings"), *rows])

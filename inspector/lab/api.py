@@ -20,22 +20,30 @@ BATCHES = (1, 16, 256)
 
 _SECONDS_PER_CONTENDER = 0.1
 UNSTEADY = 1.5
-BUSY = "The same matmul took very different times during this run, so the machine was busy. Run it again."
+BUSY = (
+    "The machine was busy: the same matmul took very different times during this run. A time that stayed unsteady "
+    "when it was measured again has no verdict. Run it again when the machine is idle."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class LabReport:
     """What the Lab measured. Its fields are those of `quantscope quantize --json`."""
 
+    model: str
     tensor: str
     shape: Shape | None
     matrix_shape: Shape  # what ran: one expert of a stack, or a sample of rows
     expert: int | None
     weights: matrix.WeightsKind
     activations: feed.Kind
+    activations_follow_imatrix: bool
+    stored_type: str
+    original: str | None  # the name of the model that the weights came from instead
     stored_error: float | None
     device: str
     notes: tuple[str, ...]
+    warnings: tuple[str, ...]  # those of the notes that put the figures in doubt
     results: tuple[SchemeResult, ...] = ()
     refused: tuple[tuple[str, str], ...] = ()  # a scheme that cannot take this matrix, and why
     waiting: tuple[str, ...] = ()  # schemes that have not run yet
@@ -58,8 +66,9 @@ def quantize(
 
     The scheme `configured` is the tensor's own. `backend` is `triton`, `cpu` or `reference`; by default, Triton where
     there is a GPU. `original` is the float model behind a quantized `catalogue`, to take the weights from. `imatrix`
-    adds a weighted error, and runs ggml's types with it too. `activations` are `gaussian`, `outliers`, an array or a
-    .npy file, or with `text`, real ones. Raises `InputError` if no scheme can run.
+    adds a weighted error, runs ggml's types with it too, and shapes drawn activations. `activations` are `gaussian`,
+    `outliers`, an array, a torch tensor or a .npy file, or with `text`, real ones. Raises `InputError` if no scheme can
+    run.
     """
     fed = Feed.of(activations, text)
     reports = stream(
@@ -70,7 +79,7 @@ def quantize(
 
 def finished(report: LabReport) -> LabReport:
     if not report.results:
-        raise InputError(" ".join(reason for _, reason in report.refused))
+        raise InputError(" ".join(["No scheme could run.", *dict.fromkeys(reason for _, reason in report.refused)]))
     return report
 
 
@@ -93,19 +102,25 @@ def stream(
     names = [names] if isinstance(names, str) else names
     schemes, caveats = choices.for_tensor(names, chosen, has_imatrix=importance is not None)
     hardware, loaded = engine.hardware(backend), matrix.load(catalogue, chosen, expert, original)
-    activations, feeding = feed.load(fed, chosen, loaded)
+    activations, feeding, follows_imatrix = feed.load(fed, chosen, loaded, importance)
+    warnings = (loaded.warning,) if loaded.warning else ()
     if importance is None and any(scheme.name.endswith("-imatrix") for scheme in schemes):
         weighting += ("With no imatrix at hand, the -imatrix types take their importance from the activations.",)
     report = LabReport(
+        model=catalogue.name,
         tensor=chosen.name,
         shape=chosen.shape,
         matrix_shape=loaded.values.shape,
         expert=loaded.expert,
         weights=loaded.kind,
-        activations=fed.kind,
+        activations="gaussian" if follows_imatrix else fed.kind,
+        activations_follow_imatrix=follows_imatrix,
+        stored_type=chosen.type,
+        original=loaded.model.name if loaded.model and loaded.model is not catalogue else None,
         stored_error=loaded.stored_error,
         device=hardware.device,
-        notes=(*loaded.notes, *caveats, feeding, *weighting, *hardware.notes),
+        notes=(*loaded.notes, *warnings, *caveats, feeding, *weighting, *hardware.notes),
+        warnings=warnings,
         waiting=tuple(scheme.name for scheme in schemes),
     )
     yield report
@@ -118,8 +133,9 @@ def stream(
             report = replace(report, results=(*report.results, result), device=device)
         except InputError as error:
             report = replace(report, refused=(*report.refused, (scheme.name, str(error))))
-        busy = (BUSY,) * (BUSY not in report.notes and _unsteady(report.results))
-        yield (report := replace(report, notes=report.notes + busy, waiting=report.waiting[1:]))
+        if BUSY not in report.warnings and was_busy(report.results):
+            report = replace(report, notes=(*report.notes, BUSY), warnings=(*report.warnings, BUSY))
+        yield (report := replace(report, waiting=report.waiting[1:]))
 
 
 def _importance(
@@ -135,7 +151,7 @@ def _importance(
     )
 
 
-def _unsteady(results: Sequence[SchemeResult]) -> bool:
+def was_busy(results: Sequence[SchemeResult]) -> bool:
     """Each scheme takes turns with the baseline, so the baseline's repeats show how far timings can be trusted."""
     timed = [result for result in results if result.latency]
     by_batch = zip(*(result.latency for result in timed if result.device == timed[0].device), strict=True)

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.resources import files
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -45,20 +45,25 @@ class Feed:
             return cls("text" if text else kind or "gaussian", text or "")
         if isinstance(given, str) and not set(given) & set("./\\:") and not os.path.exists(given):  # noqa: PTH110
             raise InputError(f"Activations are gaussian, outliers, text or a .npy file; not {given}.")
-        return cls("file", given if isinstance(given, str) else np.asarray(given))
+        return cls("file", given if isinstance(given, str) else _as_array(given))
 
 
 class Fed(NamedTuple):
     activations: Activations
     note: str
+    follows_imatrix: bool = False
 
 
 def default_text() -> str:
     return files("inspector").joinpath("calibration.txt").read_text(encoding="utf-8")
 
 
-def load(feed: Feed, tensor: Tensor, matrix: Matrix) -> Fed:
+def load(feed: Feed, tensor: Tensor, matrix: Matrix, importance: np.ndarray | None) -> Fed:
+    """An imatrix knows each channel's real size, so drawn activations follow its `importance` where there is one."""
     columns = matrix.values.shape[1]
+    if feed.kind in ("gaussian", "outliers") and importance is not None and importance.any():
+        what = "seeded Gaussians with the imatrix's mean square in each channel, and no other outliers"
+        return _described(Activations.following(importance), what)._replace(follows_imatrix=True)
     if feed.kind == "gaussian":
         return _described(Activations.gaussian(columns), "seeded Gaussians, without the outliers of real ones")
     if feed.kind == "outliers":
@@ -85,12 +90,21 @@ def _captured(model: Catalogue, name: str, layers: int | None, row: bytes, text:
     return engine.on_its_thread(capture, model, name, layers, np.frombuffer(row, np.float32), text, policy)
 
 
+def _as_array(given: Any) -> np.ndarray:
+    """numpy has no bfloat16 or float8 of its own, and does not take a torch tensor with a gradient or on a GPU."""
+    if hasattr(given, "detach"):
+        given = given.detach().cpu()
+        return (given.float() if given.is_floating_point() else given).numpy()
+    values = np.asarray(given)
+    return values.astype(np.float32) if values.dtype.name.startswith(("bfloat", "float8")) else values
+
+
 def _from_array(feed: Feed, tensor: Tensor, columns: int) -> Fed:
     if isinstance(given := feed.content, np.ndarray):
         values, name = given, "your array"
     else:
         file = samples.open_file(given, feed.policy) if isinstance(given, str) else _only_file(given)
-        values, name = samples.read_activations(file, made.MOST_TOKENS), file.name
+        values, name = _as_array(samples.read_activations(file, made.MOST_TOKENS)), file.name
     if values.dtype.kind not in "fiu" or values.shape[-1:] != (columns,) or values.size < 2 * columns:
         raise InputError(
             f"{tensor.name} needs activations of [tokens, {columns}], with two tokens or more, but {name} has "

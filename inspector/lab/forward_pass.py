@@ -37,6 +37,7 @@ class TimedLine:
     ms: float
     float_ms: float
     is_estimated: bool  # scaled up from fewer rows, or timed in a substitute's scheme
+    is_steady: bool
 
     @property
     def sum_ms(self) -> float:
@@ -65,6 +66,7 @@ class PassReport:
     loads: Mapping[str, Load]
     models: tuple[TimedModel, ...]
     notes: tuple[str, ...]
+    warnings: tuple[str, ...]  # those of the notes that put the figures in doubt
 
 
 def time_matmuls(
@@ -117,6 +119,7 @@ def stream(
             ms=times[line.matmul].ms if scheme else floats[shape, tokens],
             float_ms=floats[shape, tokens],
             is_estimated=bool(line.caveat) or _timed_rows(shape) < shape[0],
+            is_steady=times[line.matmul].is_steady,
         )
 
     models = tuple(
@@ -126,9 +129,10 @@ def stream(
         )
         for catalogue, lines in zip(catalogues, counted, strict=True)
     )
+    warnings = () if is_steady else (BUSY,)
     notes = (
         _SCOPE,
-        *[BUSY] * (not is_steady),
+        *warnings,
         *(_EXPERTS for catalogue in catalogues if catalogue.architecture.active_experts),
         *(note for omitted in omissions for note in omitted),
         *(line.caveat for lines in counted for line in lines if line.caveat),
@@ -140,6 +144,7 @@ def stream(
         loads=loads,
         models=models,
         notes=tuple(dict.fromkeys(notes)),
+        warnings=warnings,
     )
 
 

@@ -22,6 +22,7 @@ STAND_IN = (
 )
 
 _SAMPLE_STRIPS = 32
+_GLANCED_ROWS = 64
 _STAND_IN_DEVIATION = 0.02
 
 
@@ -33,6 +34,7 @@ class Matrix:
     notes: tuple[str, ...]
     stored_error: float | None = None  # of the stored tensor against the original
     model: Catalogue | None = None  # that the values were read from
+    warning: str | None = None  # that the original is another model
 
 
 def obstacle(catalogue: Catalogue, tensor: Tensor, *, has_original: bool = False) -> str | None:
@@ -49,18 +51,25 @@ def obstacle(catalogue: Catalogue, tensor: Tensor, *, has_original: bool = False
     return None if has_original or not catalogue.holds_weights(tensor) else _why_unreadable(catalogue, tensor)
 
 
-def check_original(catalogue: Catalogue, tensor: Tensor, original: Catalogue) -> None:
-    """Raises what `load` would if `original` cannot serve for this matrix. Reads no weights."""
+def original_warning(catalogue: Catalogue, tensor: Tensor, original: Catalogue) -> str | None:
+    """Raises and warns as `load` would, but from the first rows alone, so it is quick enough for attaching one."""
     expert, _ = _choose_expert(tensor, None)
-    originals.counterpart(Rows.of(catalogue, tensor, expert), expert, original)
+    stored = Rows.of(catalogue, tensor, expert)
+    sources = originals.counterpart(stored, expert, original)
+    if _why_unreadable(catalogue, tensor):
+        return None
+    strips = [range(min(_GLANCED_ROWS, len(stored.rows), sum(len(source.rows) for source in sources)))]
+    error = originals.distance(read_strips(sources, strips), stored, strips)
+    return originals.mismatch_warning(tensor, original, error)
 
 
 def base_with_weights(catalogue: Catalogue, tensor: Tensor) -> Catalogue | None:
     """The float model that rules were applied to, if it can lend this tensor its weights."""
     if catalogue.base is None or not tensor.is_matrix:
         return None
+    expert, _ = _choose_expert(tensor, None)
     try:
-        check_original(catalogue, tensor, catalogue.base)
+        originals.counterpart(Rows.of(catalogue, tensor, expert), expert, catalogue.base)
     except InputError:
         return None
     return catalogue.base
@@ -99,7 +108,9 @@ def load(catalogue: Catalogue, tensor: Tensor, expert: int | None, original: Cat
         notes.append("This matrix is all zeros, so it has no relative error.")
     if original is not None:
         error = None if _why_unreadable(catalogue, tensor) else originals.distance(values, own, strips)
-        return Matrix(values, "real", expert, (*notes, *originals.notes(tensor, sources[0], error)), error, original)
+        notes += originals.notes(tensor, sources[0], error)
+        warning = originals.mismatch_warning(tensor, original, error)
+        return Matrix(values, "real", expert, tuple(notes), error, original, warning)
     if tensor.is_quantized:
         notes.append(f"This tensor is already stored as {tensor.type}, so these errors come on top of that type's.")
     return Matrix(values, "dequantized" if tensor.is_quantized else "real", expert, tuple(notes), model=catalogue)

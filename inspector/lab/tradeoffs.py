@@ -1,6 +1,6 @@
 """The schemes that no other beats on both error and cost."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from quantkernels.results import SchemeResult
@@ -14,21 +14,34 @@ class Point(NamedTuple):
 
 
 def by_size(results: Sequence[SchemeResult]) -> list[Point]:
-    return _points(results, lambda result: result.bpw)
+    """By output error, which also counts what a scheme does to the activations."""
+    return _points((result, result.bpw, result.output_error) for result in results)
+
+
+def weighted_by_size(results: Sequence[SchemeResult]) -> list[Point]:
+    return _points((result, result.bpw, result.weighted_error) for result in results)
 
 
 def by_latency(results: Sequence[SchemeResult], batch: int) -> list[Point]:
-    """Of the first timed scheme's device. Another may have fallen back to the CPU."""
-    timed = [own for own in results if own.latency]
-    results = [own for own in timed if own.device == timed[0].device]
-    return _points(results, lambda result: next((own.ms for own in result.latency if own.batch == batch), None))
+    """Of the first timed scheme's device: another may have fallen back to the CPU. Unsteady times have no best."""
+    timed = [result for result in results if result.latency]
+    entries = [
+        (result, latency)
+        for result in timed
+        for latency in result.latency
+        if result.device == timed[0].device and latency.batch == batch
+    ]
+    points = _points((result, latency.ms, result.output_error) for result, latency in entries)
+    if all(latency.is_steady for _, latency in entries):
+        return points
+    return [point._replace(is_best=False) for point in points]
 
 
-def _points(results: Sequence[SchemeResult], cost_of: Callable[[SchemeResult], float | None]) -> list[Point]:
-    """By output error, which also counts what a scheme does to the activations. The cheapest comes first."""
-    costed = [(cost, own.output_error, own) for own in results if (cost := cost_of(own)) and own.output_error]
+def _points(entries: Iterable[tuple[SchemeResult, float, float | None]]) -> list[Point]:
+    """From each result's cost and error. The cheapest comes first."""
+    known = [(cost, error, result) for result, cost, error in entries if cost and error]
     points, least = [], float("inf")
-    for cost, error, result in sorted(costed, key=lambda entry: entry[:2]):
+    for cost, error, result in sorted(known, key=lambda entry: entry[:2]):
         points.append(Point(result, cost, error, error < least))
         least = min(least, error)
     return points

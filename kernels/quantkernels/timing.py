@@ -19,6 +19,7 @@ _LEAST_GRAPH_CALLS = 16
 _ATTEMPTS = 3
 _WIDEST_SPREAD = 2  # the 80th percentile over the 20th
 _SLOWEST_MEDIAN = 3  # over the fastest call
+_TIME_SLICE_MS = 1  # a shorter call has not waited for a core
 _MOST_WAITING = 0.25  # of a race's time, that its threads may together stand ready without a core
 
 Turn = Callable[[], list[float]]  # runs a contender for a moment; returns seconds per call
@@ -85,7 +86,9 @@ def steady_race(
 def _spread(seconds: Sequence[float], *, had_cores: bool) -> Spread:
     """Threads that wait for each other can be slowed alike in every call, so a narrow spread alone proves nothing."""
     fastest, p20, median, p80 = (1000 * np.percentile(seconds, (0, 20, 50, 80))).tolist()
-    is_steady = had_cores and p80 <= _WIDEST_SPREAD * p20 and median <= _SLOWEST_MEDIAN * fastest
+    is_steady = (
+        (had_cores or median < _TIME_SLICE_MS) and p80 <= _WIDEST_SPREAD * p20 and median <= _SLOWEST_MEDIAN * fastest
+    )
     return Spread(p20, median, p80, is_steady)
 
 

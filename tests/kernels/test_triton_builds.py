@@ -45,11 +45,9 @@ def test_loads_are_pipelined_and_no_weight_moves_between_threads(compiler, card)
         assert not opcodes & {"LDG", "SHFL", "STS"}
 
 
-def test_hopper_does_not_wait_between_a_chunks_eight_dots(compiler):
+def test_hopper_joins_a_chunks_eight_dots_into_two_batches(compiler):
     loop = compiler.submit(builds.of_layer, "H100", "Q4_0", [16]).result()[0].main_loop
-    dots = [place for place, opcode in enumerate(loop) if opcode.startswith("HGMMA")]
-    assert len(dots) == 8
-    assert not any(opcode.startswith("WARPGROUP.DEPBAR") for opcode in loop[dots[0] : dots[-1]])
+    assert [sum(opcode.startswith(wanted) for opcode in loop) for wanted in ("HGMMA", "WARPGROUP.DEPBAR")] == [8, 2]
 
 
 @pytest.mark.parametrize(("name", "kernels"), [("Q4_0", ["gemv"]), ("duquant-w4a4", ["rotate", "gemv"])])

@@ -6,8 +6,10 @@ import pytest
 from playwright.sync_api import expect
 
 from inspector import open_model, quantize
+from inspector.lab import choices
 from tests.page.actions import go_to, visit
-from tests.support.files import gaussian
+from tests.support import models
+from tests.support.files import floats, gaussian, gguf_bytes
 
 
 def choose(page, box, option):
@@ -87,3 +89,52 @@ def test_whole_catalogue_with_tokens_and_calls_by_tower(page, app):
     for column, text in [(1, "action_head"), (4, "3"), (5, "64")]:
         expect(page.locator(f".passes td:nth-child({column})")).to_have_text([text] * 2)
     expect(page.locator(".passes")).to_contain_text("matmuls with weights alone")
+
+
+def run_untimed(page):
+    page.get_by_role("button", name="Run", exact=True).click()
+    expect(page.locator(".results tbody tr:visible")).to_have_count(1)
+    expect(page.locator("#errors .hm image")).to_be_visible()
+
+
+def test_wrong_original_is_called_that_at_once_and_the_earlier_figures_go(page, app, tiny_gguf, tmp_path):
+    visit(page, app, tiny_gguf, tab="lab", tensor="blk.1.attn_v.weight", schemes="Q4_0", batches="none")
+    run_untimed(page)
+    page.get_by_label("Float original").fill(str(models.tiny_llama(tmp_path / "other", seed=1)))
+    page.get_by_role("button", name="Attach").click()
+    expect(page.locator("#advice")).to_contain_text("other is probably not the model that was quantized")
+    expect(page.get_by_text("out of date: the float original has changed")).to_be_visible()
+    expect(page.locator(".results table")).to_be_hidden()
+    expect(page.locator("#errors")).to_be_hidden()
+    run_untimed(page)
+    warning = page.locator(".results").get_by_role("alert")
+    expect(warning).to_contain_text("probably not the model")
+    assert warning.bounding_box()["y"] < page.locator(".results table").bounding_box()["y"]
+
+
+def test_after_a_network_error_the_same_run_can_be_tried_again(page, app, server):
+    server.files["m.gguf"] = gguf_bytes([floats("blk.0.ffn_up.weight", gaussian(4096, 256))])
+    visit(page, app, f"{server.url}/m.gguf", tab="lab", schemes="Q4_0", batches="none")
+    run_untimed(page)
+    server.faults = [503] * 100
+    page.get_by_role("button", name="activations", exact=True).click()
+    expect(page.locator("#status")).to_contain_text("503")
+    expect(page.get_by_text("out of date: the last run failed")).to_be_visible()
+    server.faults = []
+    page.get_by_role("button", name="Try again").click()
+    expect(page.locator(".results tbody tr:visible button")).to_have_text(list(choices.SWEEPS["activations"]))
+
+
+def test_schemes_of_which_none_can_run_end_with_an_error(page, app, tiny_gguf):
+    visit(page, app, tiny_gguf, tab="lab", tensor="blk.0.ffn_up.weight", schemes="Q4_K,Q6_K")
+    page.get_by_role("button", name="Run", exact=True).click()
+    expect(page.locator("#status")).to_contain_text("No scheme could run")
+    expect(page.locator(".results .notice")).to_contain_text(["Q4_K takes whole blocks", "Q6_K takes whole blocks"])
+
+
+def test_every_column_shows_at_1280_px(page, app, tiny_gguf):
+    schemes = "duquant-w4a4,duquant-log-w4a4,int4-g128-asym-gptq"
+    visit(page, app, tiny_gguf, tab="lab", tensor="blk.0.ffn_down.weight", schemes=schemes)
+    page.get_by_role("button", name="Run", exact=True).click()
+    expect(page.locator(".results tbody tr")).to_have_count(3)
+    assert page.locator(".results .wide").evaluate("box => box.scrollWidth - box.clientWidth") == 0

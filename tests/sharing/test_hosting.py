@@ -1,4 +1,5 @@
 import os
+import re
 import sys
 import time
 from dataclasses import replace
@@ -144,10 +145,17 @@ def gradio_auto_wrap(function):
 
 def GPU(duration):
     def lend(task):
-        def refuse(*arguments):
-            pickle.dumps(arguments)
-            raise RuntimeError("You have exceeded your GPU quota.")
-        return refuse
+        calls = []
+
+        def lend_once(*arguments):
+            calls.append(pickle.dumps(arguments))
+            if len(calls) > 1:
+                raise RuntimeError("You have exceeded your GPU quota.")
+            try:
+                return pickle.loads(pickle.dumps(task(*arguments)))
+            except Exception as error:  # as the real package, which passes on only the name of its class
+                raise RuntimeError(type(error).__name__) from None
+        return lend_once
     return lend
 '''
 PREINSTALLED = {
@@ -176,6 +184,7 @@ def test_what_is_published_runs_in_a_spaces_environment(hub, monkeypatch, tmp_pa
         (tmp_path / "app" / path).write_bytes(content)
     libraries = [own for own in sys.path if own.endswith("site-packages")]  # with -S, and so without this checkout
     variables = {"SYSTEM": "spaces", "SPACE_ID": "me/scope", "SPACES_ZERO_GPU": "true", "QUANTSCOPE_PASSWORD": "sésame"}
+    variables["CUDA_VISIBLE_DEVICES"] = ""  # so that the lent call fails on any machine
     options = {"cwd": tmp_path / "app", "env": environment(PYTHONPATH=":".join(libraries), **variables)}
     with serving([sys.executable, "-S", "app.py", "--host", "127.0.0.1"], **options) as url:
         client = httpx2.Client(base_url=url, timeout=180, trust_env=False)
@@ -187,8 +196,11 @@ def test_what_is_published_runs_in_a_spaces_environment(hub, monkeypatch, tmp_pa
         visitor.follow("?a=example:trellis")
         answer = visitor.run_lab("model.layers.0.self_attn.k_proj.weight", ["duquant-log-w4a4"], batches=())
         assert "could not be used" not in answer
-        answer = visitor.run_lab("model.layers.0.self_attn.k_proj.weight", ["fp8"], batches=())
-    assert "The GPU could not be used, so the CPU kernels ran. You have exceeded your GPU quota." in answer
+        failed, refused = (visitor.run_lab("model.layers.0.self_attn.k_proj", ["fp8"], batches=()) for _ in range(2))
+        shared = visitor.click("sharing")
+    assert re.search(r"so the CPU kernels ran\. The shared triton backend failed: \w+ \w+", failed)
+    assert "The GPU could not be used, so the CPU kernels ran. You have exceeded your GPU quota." in refused
+    assert re.search(r'value=."https://huggingface\.co/spaces/me/scope\?[^"]*a=example:trellis', shared)
 
 
 def test_publishing_creates_a_gradio_space_and_names_what_is_wrong(hub, monkeypatch):

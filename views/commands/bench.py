@@ -11,7 +11,7 @@ from inspector import InputError, engine, export
 from inspector.export.lab import result_json
 from inspector.lab import bench as standard
 from inspector.lab import choices
-from inspector.lab.api import BATCHES
+from inspector.lab.api import BATCHES, BUSY
 from inspector.lab.matrix import MOST_WEIGHTS
 from views import lab_phrases, phrases
 from views.commands import terminal
@@ -47,6 +47,8 @@ def bench(
     if not runs:
         raise InputError(notes[-1])
 
+    is_steady = all(latency.is_steady for _, result in runs for latency in result.latency)
+    warnings = [] if is_steady else [BUSY]
     machine = {
         "device": runs[-1][1].device,
         "platform": f"{platform.system()} {platform.machine()}",
@@ -55,10 +57,11 @@ def bench(
     }
     if as_json:
         results = [{"shape": list(shape), **result_json(result)} for shape, result in runs]
-        document = {"schema": export.SCHEMA, **machine, "weights": "stand-in", "notes": notes}
-        sys.stdout.write(export.dumps(document | {"results": results}))
+        document = {"schema": export.SCHEMA, **machine, "weights": "stand-in", "notes": notes + warnings}
+        sys.stdout.write(export.dumps(document | {"warnings": warnings, "results": results}))
         return
     say((machine["device"], "bold"), "  {platform}, Python {python}, torch {torch}; random weights".format(**machine))
+    terminal.warn(warnings)
     print()
     rows = ([phrases.shape(shape), *row] for shape, result in runs for row in lab_phrases.latency_cells(result))
     table(("Shape", *lab_phrases.LATENCY_HEADINGS), rows, f">{lab_phrases.LATENCY_ALIGNMENT}")

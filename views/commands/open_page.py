@@ -35,12 +35,15 @@ def open_page(
     dtype: Dtype = None,
 ) -> None:
     """Open the page in a browser."""
-    on_space = "SPACE_ID" in os.environ
+    space_id = os.environ.get("SPACE_ID")
+    on_space = space_id is not None
     if os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true"):
         zero_gpu.borrow()
     host = host or ("0.0.0.0" if on_space else "127.0.0.1")
     hosted = hosted or on_space or not _is_loopback(host)
     policy: Policy = VISITOR if hosted else OWNER_IN_BROWSER
+    # A private Space lets collaborators in only through its page on the Hub, which hands query and fragment on.
+    link_target = space_id if hosted else space
     starts = tuple(tidy(start) for start in (source, other) if start)
     site = Site(
         policy.granting(*starts),
@@ -48,7 +51,7 @@ def open_page(
         starts,
         Shelf(),
         dtype,
-        address(space) if space else None,
+        address(link_target) if link_target else None,
         Limits.hosted() if hosted else Limits(),
     )
     for start in starts:  # a bad source should fail here, not in the browser; with several models, the page lists them

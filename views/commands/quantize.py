@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from inspector import export
+from inspector import InputError, export
 from inspector.export.lab import report_csv
 from inspector.lab import api, choices
 from inspector.lab.feed import Feed
@@ -24,6 +24,7 @@ def quantize(
         typer.Option("--scheme", help=f"Repeat for several: {choices.OUTLINE}; or configured, for the tensor's own."),
     ],
     batches: Batches = None,
+    no_timing: Annotated[bool, typer.Option("--no-timing", help="Measure the errors only.")] = False,
     backend: Backend = None,
     expert: Annotated[int | None, typer.Option(help="Which expert of a stack. Default: 0.")] = None,
     original: Annotated[
@@ -43,6 +44,8 @@ def quantize(
 ) -> None:
     """Quantize one matrix, and measure its error and latency."""
     terminal.check_one_format(as_json, as_csv)
+    if no_timing and batches:
+        raise InputError("--batch chooses what is timed, so give it or --no-timing, not both.")
     feed = Feed.of(activations, None if text is None else samples.read_text(text, OWNER))
     catalogue = open_source(source, dtype)
     reports = api.stream(
@@ -50,7 +53,7 @@ def quantize(
         tensor,
         schemes,
         feed,
-        batches or api.BATCHES,
+        () if no_timing else batches or api.BATCHES,
         backend=backend,
         expert=expert,
         original=open_source(original) if original else None,
@@ -62,8 +65,9 @@ def quantize(
     report = api.finished(report)
     if as_json or as_csv:
         sys.stdout.write(report_csv(report) if as_csv else export.dumps(export.to_json(report)))
-        for _, reason in report.refused * as_csv:
-            print(f"Not run: {reason}", file=sys.stderr)
+        if as_csv:
+            for _, reason in report.refused:
+                print(f"Not run: {reason}", file=sys.stderr)
         return
     _describe(report)
     if report.weights == "dequantized":
@@ -79,8 +83,9 @@ def _error_cells(result: api.SchemeResult) -> list[str]:
 
 
 def _describe(report: api.LabReport) -> None:
-    kinds = f"{lab_phrases.WEIGHTS_KINDS[report.weights]}, {lab_phrases.ACTIVATION_KINDS[report.activations]}"
+    kinds = f"{lab_phrases.WEIGHTS_KINDS[report.weights]}, {lab_phrases.activations_kind(report)}"
     say((report.tensor, "bold"), f"  {phrases.shape(report.matrix_shape)}, {kinds}")
+    terminal.warn(report.warnings)
     print()
     table(("Scheme", "BPW", "Weight error", "Output error", "Backend", ""), map(_error_cells, report.results), "<>>><<")
     if timed := [result for result in report.results if result.latency]:

@@ -51,6 +51,11 @@ def say_finding(finding: Finding) -> None:
     say((f"{finding.level}: ", _LEVEL_STYLES[finding.level]), finding.message)
 
 
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        say(("warning: ", _LEVEL_STYLES["warning"]), warning)
+
+
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]], alignment: str) -> None:
     """`alignment` has a `<` or `>` for each column. Not rich's table, which is slow for thousands of rows."""
     lines = [list(headings), *([shortened(printable(cell), _WIDEST_CELL) for cell in row] for row in rows)]

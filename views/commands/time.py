@@ -40,13 +40,15 @@ def time(
     if as_json or as_csv:
         sys.stdout.write(pass_csv(report) if as_csv else export.dumps(export.to_json(report)))
         return
+    terminal.warn(report.warnings)
     for side, model in zip("AB", report.models, strict=False):
         times = f"  {lab_phrases.pass_time(model)}, against {phrases.milliseconds(model.float_ms)} in floats"
         say((f"{side}: " * (len(catalogues) > 1) + model.name, "bold"), times)
         table(lab_phrases.LINE_HEADINGS, map(lab_phrases.line_cells, model.lines), lab_phrases.LINE_ALIGNMENT)
     say(lab_phrases.pass_verdict(report))
     for note in report.notes:
-        say((note, "dim"))
+        if note not in report.warnings:
+            say((note, "dim"))
 
 
 def _by_tower(flag: str, given: list[str] | None) -> dict[str, int]:

@@ -39,7 +39,7 @@ class ShareDialog:
             key=uuid.uuid4().hex,  # the same dialog again must count as a change
             shared=shared,
             obstacle=obstacle,
-            home="" if site.hosted else site.space,
+            home=site.space or ("" if site.hosted else None),
             has_text=bool(view.visit.lab.settings.get("text")),
             has_results=bool(view.lab_report or view.visit.lab.timed),
             summary=markdown.summary_of([model.catalogue for model in view.models.values()]),

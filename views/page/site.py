@@ -155,7 +155,7 @@ class Site:
     starts: tuple[str, ...]  # the sources that a visit without any begins with
     shelf: Shelf
     start_dtype: str | None = None
-    space: str | None = None  # the address that links from this machine point at
+    space: str | None = None  # the address that links point at; without one, a hosted app links to itself
     limits: Limits = field(default_factory=Limits)
 
     def request(self, source: str, dtype: str | None = None) -> Request:

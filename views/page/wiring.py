@@ -52,14 +52,18 @@ def notice(level: str, message: str, *, close: str | None = None) -> str:
 
 
 def failure(error: Exception, *, close: str | None = None) -> str:
-    """A notice for bad input. Anything else is our fault, and its details are for the server's log alone."""
+    return notice("error", failure_message(error), close=close)
+
+
+def failure_message(error: Exception) -> str:
+    """Bad input speaks for itself. Anything else is our fault, and its details are for the server's log alone."""
     message = str(error)
     if isinstance(error, SeveralModelsError):
         message += f" It has {listed([choice.source for choice in error.choices], 6)}."
     elif not isinstance(error, InputError):
         logging.getLogger("quantscope").error("A request failed", exc_info=error)
         message = f"Quantscope failed with {type(error).__name__}. The server's log has the details."
-    return notice("error", message, close=close)
+    return message
 
 
 def plot(elem_id: str, selects: str | None = None) -> gr.Plot:

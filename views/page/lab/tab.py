@@ -9,12 +9,14 @@ import gradio as gr
 from inspector import InputError, LabReport, engine
 from inspector.lab import api, choices, matrix
 from parsers.wording import printable
-from views import lab_phrases
+from views import lab_phrases, markup
 from views.page.lab.controls import Controls, Settings
 from views.page.lab.results import LabResults
 from views.page.lab.whole import WholeCatalogue
 from views.page.site import View, Visit
-from views.page.wiring import Updates, Wiring, failure, html, notice, streamed
+from views.page.wiring import Updates, Wiring, failure, failure_message, html, notice, streamed
+
+_CHOSEN = "chosen"
 
 
 class LabTab:
@@ -76,35 +78,45 @@ class LabTab:
         if view.visit.original is None:
             return self._attach_original(view, source)
         view.visit.original = None
-        return self.selected(view) | self._wiring.address(view)
+        return self._original_changed(view)
 
     def _attach_original(self, view: View, source: str | None) -> Updates:
-        request, tensor = self._wiring.site.request(source or ""), view.selected
+        request, tensor, warning = self._wiring.site.request(source or ""), view.selected, None
         try:
             original = self._wiring.site.shelf.read(request).catalogue
             if tensor and tensor.is_matrix:
-                matrix.check_original(view.model.catalogue, tensor, original)
+                warning = matrix.original_warning(view.model.catalogue, tensor, original)
         except InputError as error:
             return {self._advice: failure(error)}
         view.visit.original = request
-        return self.selected(view) | self._wiring.address(view)
+        updates = self._original_changed(view)
+        if warning:
+            updates[self._advice] = notice("warning", warning)
+        return updates
+
+    def _original_changed(self, view: View) -> Updates:
+        view.visit.lab.run = None
+        return self.selected(view) | self._results.draw(view) | self._idle("") | self._wiring.address(view)
 
     @streamed
     def _run(self, visit: Visit, *values: Any) -> Iterator[Updates]:
-        return self._stream(visit, Settings(*values), keeps_schemes=True)
+        return self._stream(visit, Settings(*values), _CHOSEN)
 
     @streamed
     def _sweep(self, visit: Visit, click: gr.EventData, *values: Any) -> Iterator[Updates]:
-        """The click names a sweep, or else a scheme."""
-        name = str(getattr(click, "value", ""))
-        settings = Settings(*values)._replace(schemes=list(choices.SWEEPS.get(name, [name])))
-        return self._stream(visit, settings, keeps_schemes=False)
+        return self._stream(visit, Settings(*values), str(getattr(click, "value", "")))
 
-    def _stream(self, visit: Visit, settings: Settings, *, keeps_schemes: bool) -> Iterator[Updates]:
-        """Runs scheme by scheme, until Stop, another Run or another model takes the visit's `run` away."""
+    def _stream(self, visit: Visit, settings: Settings, sweep: str) -> Iterator[Updates]:
+        """Runs scheme by scheme, until Stop, another Run or another model takes the visit's `run` away.
+
+        `sweep` is the name of a sweep or of a scheme, or stands for the schemes in their box.
+        """
         bench, site, done = visit.lab, self._wiring.site, 0
+        if sweep != _CHOSEN:
+            settings = settings._replace(schemes=list(choices.SWEEPS.get(sweep, [sweep])))
         run = bench.run = object()
-        yield self._busy(f"Reading the weights{' and running the text' * (settings.activations == 'text')}…")
+        runs_text = settings.activations == "text"
+        yield self._busy("Reading the weights and running the text…" if runs_text else "Reading the weights…")
         try:
             with closing(site.limits.lab.bounded(self._reports(visit, settings), None)) as reports:
                 for report in reports:
@@ -113,18 +125,24 @@ class LabTab:
                     if report is None:
                         yield self._busy("Waiting for another visitor's run…")
                         continue
-                    bench.report, bench.subject, done = report, visit.request, done + 1  # the last results go only now
+                    bench.keep(report, visit.request, visit.original)  # the last results go only now
+                    done += 1
                     if report.waiting:
                         shown = (self._results.table if done > 1 else self._results.draw)(site.view(visit))
-                        shown |= {} if keeps_schemes or done > 1 else {self._controls.schemes: list(report.waiting)}
+                        if sweep != _CHOSEN and done == 1:
+                            shown[self._controls.schemes] = list(report.waiting)
                         yield shown | self._busy(
                             f"Running {report.waiting[0]}, {done} of {done + len(report.waiting) - 1}…"
                         )
                     if bench.run is not run:
                         return
-            status = ""
+            status = (
+                "" if bench.focus else notice("error", "No scheme could run on this matrix. The reasons are below.")
+            )
         except Exception as error:  # whatever it is, the Run button must come back
-            status = failure(error)
+            status = markup.render("lab_failure", message=failure_message(error), sweep=sweep)
+            if bench.run is run:
+                bench.last_run_failed = not done
         if bench.run is run:
             bench.run = None
             yield self._idle(status)

@@ -14,11 +14,16 @@ class Workbench:
     settings: dict[str, str] = field(default_factory=dict)  # those of its controls that a link holds
     report: LabReport | None = None
     subject: Request | None = None  # the model that the report is of
+    original: Request | None = None  # that was attached when the report was made
+    last_run_failed: bool = False  # before it had a report of its own
     scheme: str | None = None  # whose outputs and errors are drawn
     batch: int | None = None  # whose latency the errors are drawn against
     array: PickedFiles | None = None  # of activations
     timing: object = None  # as `run`, for the whole catalogue
     timed: PassReport | None = None
+
+    def keep(self, report: LabReport, subject: Request | None, original: Request | None) -> None:
+        self.report, self.subject, self.original, self.last_run_failed = report, subject, original, False
 
     @property
     def focus(self) -> SchemeResult | None:

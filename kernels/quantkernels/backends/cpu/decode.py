@@ -1,7 +1,7 @@
 """Emits the code that turns one chunk of a tile, as `layout` has it, into vectors."""
 
 from collections.abc import Iterator
-from functools import partial, reduce
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,8 @@ from quantkernels.trellis import Trellis
 
 _QUADS = range(CHUNK // QUAD)
 _FINEST_LEVEL = 8191  # 32 products of two such numbers just fit 32 bits
+_PREFETCH_BYTES = 1024  # ahead in a factor's array
+_TAIL = 112  # the first of the last 16 ranks
 _WIDTHS = {"float32": 4, "float16": 2, "int8": 1, "e4m3": 1, "e8m0": 1}
 
 
@@ -27,9 +29,9 @@ class Integers(NamedTuple):
     largest: int
 
     @classmethod
-    def of(cls, codes: Grid | tuple[Trellis, Trellis]) -> "Integers":
+    def of(cls, codes: Grid | tuple[Trellis, Trellis], target: Target) -> "Integers":
         if not isinstance(codes, Grid):
-            return cls(128, 1, 255)
+            return cls(128, 1, 255) if target.has_vnni else cls(0, 1, int(trellis.quantiles().max()))
         # A unit that all levels are multiples of, or else one that rounds them to 14 bits.
         exact = (unit for unit in (1.0, 0.5) if not (codes.values % unit).any())
         unit = next(exact, float(np.abs(codes.values).max()) / _FINEST_LEVEL)
@@ -41,13 +43,20 @@ class Integers(NamedTuple):
         return self.largest > (255 if target.has_vnni else 127)
 
 
+class Signed(NamedTuple):
+    """Bytes whose signs are left for the activations to take on, which is cheaper than widening them."""
+
+    magnitudes: ir.Value
+    signs: ir.Value
+
+
 def chunk_bytes(codes: Grid | tuple[Trellis, Trellis], lanes: int) -> int:
     return QUAD * lanes * codes.bits if isinstance(codes, Grid) else sum(code.tile_bytes + 2 for code in codes)
 
 
 def grid_codes(ops: Vectors, grid: Grid, chunk: ir.Value) -> Iterator[ir.Value]:
     """The chunk's `Integers`: eight vectors of bytes, or 16 of shorts. Each is emitted only when it is asked for."""
-    integers = Integers.of(grid)
+    integers = Integers.of(grid, ops.target)
     levels = np.rint(grid.values / integers.unit).astype(int) + integers.zero
     for number in _QUADS:
         codes = _quad(ops, grid.bits, chunk, number)
@@ -58,16 +67,14 @@ def grid_codes(ops: Vectors, grid: Grid, chunk: ir.Value) -> Iterator[ir.Value]:
 
 def trellis_codes(
     ops: Vectors, trellises: tuple[Trellis, Trellis], chunk: ir.Value, row: ir.Value
-) -> Iterator[ir.Value]:
+) -> Iterator[ir.Value | Signed]:
     """As `grid_codes`, by the arithmetic of `trellis.codebook`. `row` is the tile's first, within its strip."""
     for code in trellises:
         start = ops.at(chunk, ops.builder.lshr(row, I64(3)), code.step_bits)
         for pair in range(0, trellis.SIDE // 2, 2):
             hashes = _hashes(ops, code, start, pair), _hashes(ops, code, start, pair + 1)
             quad = _quantiles(ops, ops.interleave(*hashes, (1, 3, 5, 7)))
-            yield from (
-                _as_shorts(ops, quad, ops.everywhere(0)) if Integers.of(trellises).are_shorts(ops.target) else [quad]
-            )
+            yield _plus_128(ops, quad) if ops.target.has_vnni else quad
         chunk = ops.at(chunk, code.tile_bytes + 2)
 
 
@@ -82,22 +89,30 @@ def _hashes(ops: Vectors, code: Trellis, start: ir.Value, pair: int) -> ir.Value
     return builder.mul(states, ops.everywhere(code.multiplier))
 
 
-def _quantiles(ops: Vectors, hashed: ir.Value) -> ir.Value:
-    """From a sign and a rank in every byte, to 128 plus that quantile."""
+def _quantiles(ops: Vectors, hashed: ir.Value) -> Signed:
+    """From a sign and a rank in every byte. The steep lines count only in the last 16 ranks, which are looked up."""
     builder, zeros = ops.builder, ops.every_byte(0)
     hashed = builder.bitcast(hashed, ops.bytes)
-    ranks, lines = builder.and_(hashed, ops.every_byte(127)), []
+    ranks = builder.and_(hashed, ops.every_byte(127))
+    tail = ops.look_up(
+        [0, *trellis.quantiles()[_TAIL + 1 :].tolist()], ops.on_bytes("usub.sat", ranks, ops.every_byte(_TAIL))
+    )
+    magnitudes = builder.bitcast(tail, ops.bytes)
     for slope, start in trellis.QUANTILE_LINES:
-        run = ops.on_bytes("usub.sat", ranks, ops.every_byte(start))
-        numerator, denominator = float(slope).as_integer_ratio()
-        line = builder.mul(run, ops.every_byte(numerator)) if denominator == 1 else zeros
-        for bit in range(denominator.bit_length() - 1):  # a fraction's binary digits, from the last
-            line = ops.byte_average(line, run if numerator >> bit & 1 else zeros)
-        lines.append(line)
-    magnitudes = reduce(partial(ops.on_bytes, "umax"), lines)
-    negative = builder.ashr(hashed, ops.every_byte(7))
-    signed = builder.sub(builder.xor(magnitudes, negative), negative)
-    return builder.bitcast(builder.xor(signed, ops.every_byte(128)), ops.ints)
+        if slope < 1:
+            run, line = ops.on_bytes("usub.sat", ranks, ops.every_byte(start)), zeros
+            numerator, denominator = float(slope).as_integer_ratio()
+            for bit in range(denominator.bit_length() - 1):  # the slope's binary digits, from the last
+                line = ops.byte_average(line, run if numerator >> bit & 1 else zeros)
+            magnitudes = ops.on_bytes("umax", magnitudes, line)
+    return Signed(magnitudes, hashed)
+
+
+def _plus_128(ops: Vectors, quad: Signed) -> ir.Value:
+    builder, middle = ops.builder, ops.every_byte(128)
+    is_negative = builder.icmp_signed("<", quad.signs, ops.every_byte(0))
+    below, above = builder.sub(middle, quad.magnitudes), builder.add(middle, quad.magnitudes)
+    return builder.bitcast(builder.select(is_negative, below, above), ops.ints)
 
 
 def _as_shorts(ops: Vectors, low_bytes: ir.Value, high_bytes: ir.Value) -> list[ir.Value]:
@@ -134,6 +149,7 @@ def product(ops: Vectors, fields: tuple[Field, ...], starts: list[ir.Value], col
 def _factor(ops: Vectors, field: Field, start: ir.Value, column: ir.Value) -> ir.Value:
     builder, width = ops.builder, _WIDTHS[field.format]
     address = ops.at(start, builder.udiv(column, I64(field.span)), width * ops.lanes)
+    ops.prefetch(address, _PREFETCH_BYTES)
     stored = ops.load(ir.VectorType({4: I32, 2: I16, 1: I8}[width], ops.lanes), address)
     match field.format:
         case "float16":

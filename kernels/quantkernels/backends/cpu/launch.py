@@ -99,7 +99,7 @@ def fill_records(activations: np.ndarray, settings: Any, records: np.ndarray) ->
     else:
         for number in prange(len(records) * panel):
             token = np.int64(number)
-            values = activations[min(token, tokens - 1)]
+            values = activations[np.minimum(token, tokens - 1)]
             _fill_records(values, settings, records[token // panel], token % panel)
 
 

@@ -164,8 +164,10 @@ class _Dot:
         self._short_sums: ir.Value = None
         self._pending = 0
 
-    def add(self, codes: ir.Value, values: ir.Value) -> None:
+    def add(self, codes: ir.Value | decode.Signed, values: ir.Value) -> None:
         ops = self._ops
+        if isinstance(codes, decode.Signed):
+            codes, values = codes.magnitudes, ops.with_signs(values, codes.signs)
         if self._are_shorts:
             self._total = ops.add_short_pairs(self._total, codes, values)
         elif ops.target.has_vnni:
@@ -246,7 +248,7 @@ def steps_for(layout: Layout, target: Target, rounding: Rounding | None) -> Step
     """`rounding` is the scheme's own, if it has one."""
     if layout.codes == FP8:
         return FloatSteps(layout, target)
-    integers = decode.Integers.of(layout.codes)
+    integers = decode.Integers.of(layout.codes, target)
     return IntegerSteps(
         layout, target, integers, rounding or (_FINE_ROUNDING if integers.largest > 255 else _USUAL_ROUNDING)
     )

@@ -114,10 +114,20 @@ class Vectors:
 
     def byte_average(self, a: ir.Value, b: ir.Value) -> ir.Value:
         """Of two vectors of `bytes`, rounded up."""
+        if self.target.is_x86:
+            name = "llvm.x86.avx512.pavg.b.512" if self.target.has_vnni else "llvm.x86.avx2.pavg.b"
+            return self._call(name, self.bytes, a, b)
         builder, wide = self.builder, ir.VectorType(I16, self.bytes.count)
         ones = wide([1] * wide.count)
         total = builder.add(builder.add(builder.zext(a, wide), builder.zext(b, wide)), ones)
         return builder.trunc(builder.lshr(total, ones), self.bytes)
+
+    def with_signs(self, values: ir.Value, signs: ir.Value) -> ir.Value:
+        """`bytes`, negated where `signs` are negative. Where a sign is 0 the result may be 0 too. Not for AVX-512."""
+        builder, values = self.builder, self.builder.bitcast(values, self.bytes)
+        if self.target.is_x86:
+            return self._call("llvm.x86.avx2.psign.b", self.bytes, values, signs)
+        return builder.select(builder.icmp_signed("<", signs, self.every_byte(0)), builder.neg(values), values)
 
     def add_bfloat16_pairs(self, total: ir.Value, a: ir.Value, b: ir.Value) -> ir.Value:
         """Floats: `total` plus the two products of each lane's bfloat16 halves."""
