@@ -1,6 +1,6 @@
 """Checks every scheme on a GPU, and times it beside float16 and torch's int4 kernel. Prints Markdown.
 
-It needs only numpy, torch, numba and Triton, and ends within ten minutes. With names of schemes as arguments, it runs
+It needs only numpy, torch, numba and Triton, and stops after about nine minutes. With names of schemes as arguments, it runs
 only those. With TRITON_INTERPRET=1 it checks a small matrix, and times nothing.
 """
 
@@ -30,10 +30,12 @@ from quantkernels.schemes.scheme import Means
 from quantkernels.shapes import repeated_layer
 
 SHAPE, BATCHES = (8192, 8192), (1, 16, 256)
-CHECKED_SHAPE = 200, 512  # more than one tile of rows, and not a whole number of them
+CHECKED_SHAPE = 200, 2048  # not whole tiles of rows, and enough columns to be split
+INTERPRETED_SHAPE = 20, 256
+REPEATS = 20
 TUNED = ("Q4_0", "int4-g128", "Q4_K", "nf4")  # they come first, and try every tiling; the others only other splits
 AIMS = {1: 2.3, 16: 2.2}  # times float16, for Q4_0 on an H100
-DEADLINE_SECONDS = 540
+DEADLINE_SECONDS = 510  # no scheme starts later
 SECONDS_PER_CONTENDER = 0.05
 INT4_GROUP = 128
 
@@ -82,13 +84,18 @@ def precompile(card: Card, name: str) -> None:
 
 
 def check(name: str) -> list[str]:
-    """Quantizes a matrix whose rows all differ, with the card's encoder, and multiplies by it. Gives any notes."""
+    """Quantizes a matrix whose rows all differ, with the card's encoder, and multiplies by it. Gives what is amiss."""
     backend, scheme = TritonBackend(is_shared=True), schemes.named(name)
-    means = Means(backend.encoder, Activations.gaussian(CHECKED_SHAPE[1]).calibration)
-    layer = scheme.unpack(scheme.quantize(gaussian(*CHECKED_SHAPE, seed=1), means))
-    runner = Runner(backend, layer, layer.weight.dequantize())
-    runner.fastest_kernel(5)
-    return runner.notes
+    rows, columns = CHECKED_SHAPE if backend.timed else INTERPRETED_SHAPE
+    means = Means(backend.encoder, Activations.gaussian(columns).calibration)
+    layer = scheme.unpack(scheme.quantize(gaussian(rows, columns, seed=1), means))
+    runner, faults = Runner(backend, layer, layer.weight.dequantize()), []
+    for batch in (1, 5, 130):
+        kernel, activations = runner.fastest_kernel(batch), torch.from_numpy(gaussian(batch, columns)).half()
+        first, *later = (kernel(activations.to(backend.device)) for _ in range(REPEATS if backend.timed else 2))
+        if not all(torch.equal(first, outputs) for outputs in later):
+            faults.append(f"At batch {batch}, launches gave different results.")
+    return runner.notes + faults
 
 
 def peers() -> dict[str, timing.Rotation]:

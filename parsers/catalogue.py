@@ -353,9 +353,12 @@ class Catalogue:
         return next(filter(None, map(self.by_name.get, spellings)), None)
 
     def tensor(self, name: str) -> Tensor:
-        """As `find`, but a missing tensor is an error that names the nearest."""
+        """As `find`, and by a GGUF name that only one tensor has. A missing one is an error that names the nearest."""
         if found := self.find(name):
             return found
+        converted = [tensor for tensor in self.tensors if tensor.gguf_name in (name, f"{name}.weight")]
+        if len(converted) == 1:
+            return converted[0]
         near = get_close_matches(name[:200], [tensor.name for tensor in self.tensors[:5000]])
         hint = f" The nearest: {listed(near)}." if near else ""
         raise InputError(f"{self.name} has no tensor named {name}.{hint}")

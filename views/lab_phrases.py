@@ -154,7 +154,7 @@ LINE_HEADINGS, LINE_ALIGNMENT = (
 
 
 def pass_verdict(report: PassReport) -> str:
-    if not all(line.is_steady for model in report.models for line in model.lines):
+    if report.warnings:
         return "The machine was too busy for a verdict."
     a, b = report.models[0], report.models[-1]
     whose, rival, gain = ("its", "in floats", a.float_ms / a.ms) if a is b else ("B's", "A's", a.ms / b.ms)

@@ -8,7 +8,7 @@ import numpy as np
 
 from inspector import engine
 from inspector.importance import Importance
-from inspector.lab import choices, feed, matrix
+from inspector.lab import choices, feed, matrix, tradeoffs
 from inspector.lab.feed import Feed
 from parsers.catalogue import Catalogue, Shape, Tensor
 from parsers.errors import InputError
@@ -19,7 +19,6 @@ __all__ = ["BATCHES", "ChannelPeaks", "LabReport", "Latency", "SchemeResult", "q
 BATCHES = (1, 16, 256)
 
 _SECONDS_PER_CONTENDER = 0.1
-UNSTEADY = 1.5
 BUSY = (
     "The machine was busy: the same matmul took very different times during this run. A time that stayed unsteady "
     "when it was measured again has no verdict. Run it again when the machine is idle."
@@ -133,7 +132,7 @@ def stream(
             report = replace(report, results=(*report.results, result), device=device)
         except InputError as error:
             report = replace(report, refused=(*report.refused, (scheme.name, str(error))))
-        if BUSY not in report.warnings and was_busy(report.results):
+        if BUSY not in report.warnings and _was_busy(report.results):
             report = replace(report, notes=(*report.notes, BUSY), warnings=(*report.warnings, BUSY))
         yield (report := replace(report, waiting=report.waiting[1:]))
 
@@ -151,10 +150,10 @@ def _importance(
     )
 
 
-def was_busy(results: Sequence[SchemeResult]) -> bool:
-    """Each scheme takes turns with the baseline, so the baseline's repeats show how far timings can be trusted."""
+def _was_busy(results: Sequence[SchemeResult]) -> bool:
     timed = [result for result in results if result.latency]
-    by_batch = zip(*(result.latency for result in timed if result.device == timed[0].device), strict=True)
-    times = ([entry.baseline_ms for entry in entries] for entries in by_batch)
-    is_steady = all(entry.is_steady for result in timed for entry in result.latency)
-    return not is_steady or any(max(own) > UNSTEADY * min(own) for own in times)
+    for device in {result.device for result in timed}:
+        by_batch = zip(*(result.latency for result in timed if result.device == device), strict=True)
+        if not all(map(tradeoffs.are_comparable, by_batch)):
+            return True
+    return False

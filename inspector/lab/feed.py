@@ -62,7 +62,9 @@ def load(feed: Feed, tensor: Tensor, matrix: Matrix, importance: np.ndarray | No
     """An imatrix knows each channel's real size, so drawn activations follow its `importance` where there is one."""
     columns = matrix.values.shape[1]
     if feed.kind in ("gaussian", "outliers") and importance is not None and importance.any():
-        what = "seeded Gaussians with the imatrix's mean square in each channel, and no other outliers"
+        what = "seeded Gaussians with the imatrix's mean square in each channel"
+        if feed.kind == "outliers":
+            what += ", which takes the place of the made-up outliers"
         return _described(Activations.following(importance), what)._replace(follows_imatrix=True)
     if feed.kind == "gaussian":
         return _described(Activations.gaussian(columns), "seeded Gaussians, without the outliers of real ones")

@@ -6,7 +6,8 @@ from functools import partial
 
 from inspector import engine, tasks
 from inspector.lab import choices, workload
-from inspector.lab.api import BUSY, UNSTEADY
+from inspector.lab.api import BUSY
+from inspector.lab.tradeoffs import UNSTEADY
 from inspector.lab.workload import Load, Matmul
 from inspector.summary import grouped
 from parsers.catalogue import Catalogue

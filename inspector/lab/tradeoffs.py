@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from quantkernels.results import SchemeResult
+from quantkernels.results import Latency, SchemeResult
+
+UNSTEADY = 1.5  # the slowest repeat of one float matmul, over its fastest
 
 
 class Point(NamedTuple):
@@ -32,9 +34,16 @@ def by_latency(results: Sequence[SchemeResult], batch: int) -> list[Point]:
         if result.device == timed[0].device and latency.batch == batch
     ]
     points = _points((result, latency.ms, result.output_error) for result, latency in entries)
-    if all(latency.is_steady for _, latency in entries):
+    if are_comparable([latency for _, latency in entries]):
         return points
     return [point._replace(is_best=False) for point in points]
+
+
+def are_comparable(latencies: Sequence[Latency]) -> bool:
+    """Of one batch size. Each scheme takes turns with the baseline, so its repeats show whether the machine changed."""
+    baselines = [latency.baseline_ms for latency in latencies]
+    is_steady = all(latency.is_steady for latency in latencies)
+    return is_steady and max(baselines, default=0) <= UNSTEADY * min(baselines, default=0)
 
 
 def _points(entries: Iterable[tuple[SchemeResult, float, float | None]]) -> list[Point]:

@@ -1,7 +1,6 @@
 """The float matmul to beat: the fastest of torch's float types and operand orders, on the same device."""
 
 from dataclasses import dataclass, replace
-from functools import cache
 
 import torch
 
@@ -14,6 +13,8 @@ _HOPELESS = 3.0  # times the best on the probe; a narrower type gains at most 2 
 _FINAL_SECONDS = 0.02
 _FINAL_PRODUCTS = 1 << 30  # past that, arithmetic decides and not memory, so fewer rows rank them as well
 _FINALISTS = 3
+
+Form = tuple[torch.dtype, bool]  # and `weights_first`
 
 
 @dataclass(frozen=True)
@@ -42,13 +43,25 @@ class FloatKernel:
         return torch.nn.functional.linear(activations, self.weights)
 
 
+_FASTEST: dict[tuple[int, int, int, torch.device], Form] = {}
+
+
 def fastest(weights: torch.Tensor, batch: int, device: torch.device) -> FloatKernel:
     dtype, weights_first = _fastest_form(weights.shape[0], weights.shape[1], batch, device)
     return FloatKernel(weights.to(device, dtype), weights_first)
 
 
-@cache
-def _fastest_form(rows: int, columns: int, batch: int, device: torch.device) -> tuple[torch.dtype, bool]:
+def _fastest_form(rows: int, columns: int, batch: int, device: torch.device) -> Form:
+    """A choice that was made on a busy machine is not kept: it would flatter every later kernel."""
+    if known := _FASTEST.get(key := (rows, columns, batch, device)):
+        return known
+    form, is_steady = _race_forms(*key)
+    if is_steady:
+        _FASTEST[key] = form
+    return form
+
+
+def _race_forms(rows: int, columns: int, batch: int, device: torch.device) -> tuple[Form, bool]:
     """A type that the processor lacks can be far slower, so a few rows first weed those out."""
     generator = torch.Generator().manual_seed(0)
     activations = torch.randn(batch, columns, generator=generator)
@@ -56,18 +69,23 @@ def _fastest_form(rows: int, columns: int, batch: int, device: torch.device) -> 
     dtypes = [dtype for dtype in _DTYPES if not (lacks_bfloat16 and dtype == torch.bfloat16)]
     forms = [(dtype, weights_first) for dtype in dtypes for weights_first in (False, True)]
     some_rows = torch.randn(min(rows, 512, max(64, _PROBE_PRODUCTS // (batch * columns))), columns, generator=generator)
+    spreads = []
     if device.type == "cpu":
         probes = [timing.Rotation([FloatKernel(some_rows.to(dtype), first)], device) for dtype, first in forms]
-        times = [spread.median for spread in timing.race(probes, activations, _PROBE_SECONDS, least_rounds=2)]
+        spreads = timing.race(probes, activations, _PROBE_SECONDS, least_rounds=2)
+        times = [spread.median for spread in spreads]
         ranked = sorted(zip(times, forms, strict=True), key=lambda entry: entry[0])[:_FINALISTS]
         forms = [form for time, form in ranked if time < _HOPELESS * min(times)]
+    is_steady = all(spread.is_steady for spread in spreads)
     if len(forms) == 1:
-        return forms[0]
+        return forms[0], is_steady
     height = min(rows, max(len(some_rows), _FINAL_PRODUCTS // (batch * columns))) if device.type == "cpu" else rows
 
-    def time_of(form: tuple[torch.dtype, bool]) -> float:
+    def spread_of(form: Form) -> timing.Spread:
         weights = some_rows.to(device, form[0]).repeat(-(-height // len(some_rows)), 1)[:height]
         rotation = timing.Rotation.past_the_cache(FloatKernel(weights, form[1]), device)
-        return timing.steady_race([rotation], activations, _FINAL_SECONDS, least_rounds=2)[0].median
+        return timing.race([rotation], activations, _FINAL_SECONDS, least_rounds=2)[0]
 
-    return min(forms, key=time_of)
+    finals = {form: spread_of(form) for form in forms}
+    best = min(forms, key=lambda form: finals[form].median)
+    return best, is_steady and all(spread.is_steady for spread in finals.values())

@@ -49,13 +49,13 @@ def interprets_triton() -> bool:
     return os.environ.get("TRITON_INTERPRET") == "1"
 
 
-def seconds_waited_for_a_core() -> float:
-    """How long this process's threads have been ready to run while others had the cores. Only Linux says."""
-    nanoseconds = 0
+def seconds_waited_for_a_core() -> dict[str, float]:
+    """How long each of this process's threads has been ready to run while others had the cores. Only Linux says."""
+    waited = {}
     for statistics in Path("/proc/self/task").glob("*/schedstat"):
         with suppress(OSError):  # the thread has ended
-            nanoseconds += int(statistics.read_text().split()[1])
-    return nanoseconds / 1e9
+            waited[statistics.parent.name] = int(statistics.read_text().split()[1]) / 1e9
+    return waited
 
 
 def last_level_cache_bytes(device: torch.device) -> int:

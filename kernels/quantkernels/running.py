@@ -58,7 +58,7 @@ class _Chain:
 
 
 class Runner:
-    """`expanded` is the layer's dequantized weight, or as many of its first rows as are to be checked."""
+    """`expanded` is the layer's dequantized weight, or the rows that it repeats."""
 
     def __init__(self, backend: Backend, layer: Layer, expanded: np.ndarray) -> None:
         self._backend, self._layer, self._expanded = backend, layer, torch.from_numpy(expanded)
@@ -141,7 +141,9 @@ class Runner:
         expected = (torch.from_numpy(rounded) @ self._expanded.T).numpy()
         # Measured against the outputs' typical size, since one output can cancel to nearly nothing by chance.
         typical = max(norm(expected), norm(rounded) * self._weights_norm / rounded.shape[1] ** 0.5)
-        self._check(f"at batch {len(inputs)} it", _checked_tokens(outputs)[:, : expected.shape[1]] - expected, typical)
+        rows = self._layer.weight.shape[0]
+        differences = _checked_tokens(outputs) - expected[:, np.arange(rows) % len(self._expanded)]
+        self._check(f"at batch {len(inputs)} it", differences, typical * (rows / len(self._expanded)) ** 0.5)
         return outputs
 
     def _check(self, what: str, differences: np.ndarray, size: float) -> None:

@@ -20,7 +20,7 @@ _ATTEMPTS = 3
 _WIDEST_SPREAD = 2  # the 80th percentile over the 20th
 _SLOWEST_MEDIAN = 3  # over the fastest call
 _TIME_SLICE_MS = 1  # a shorter call has not waited for a core
-_MOST_WAITING = 0.25  # of a race's time, that its threads may together stand ready without a core
+_MOST_WAITING = 0.2  # of a race's time, that any one thread may stand ready without a core
 
 Turn = Callable[[], list[float]]  # runs a contender for a moment; returns seconds per call
 
@@ -67,7 +67,8 @@ def race(
         for turn, times in zip(turns, samples, strict=True):
             times += turn()
         rounds += 1
-    waiting = (machine.seconds_waited_for_a_core() - waited) / (time.perf_counter() - start)
+    waits = [total - waited.get(thread, 0) for thread, total in machine.seconds_waited_for_a_core().items()]
+    waiting = max(waits, default=0) / (time.perf_counter() - start)
     had_cores = contenders[0].device.type == "cuda" or waiting <= _MOST_WAITING
     return [_spread(times, had_cores=had_cores) for times in samples]
 

@@ -30,6 +30,10 @@ def test_real_weights_and_a_run_that_repeats(tiny):
     assert first.results[0].output_error == second.results[0].output_error
 
 
+def test_checkpoints_tensor_answers_to_its_gguf_name(tiny):
+    assert quantize(open_model(tiny), "blk.1.ffn_down", ["Q4_0"]).tensor == "model.layers.1.mlp.down_proj.weight"
+
+
 def test_quantized_tensor_says_that_the_error_comes_on_top(tiny_gguf):
     catalogue = open_model(tiny_gguf)
     report = quantize(catalogue, "blk.0.attn_q", ["Q4_0"])

@@ -95,6 +95,12 @@ def test_weights_far_from_float16s_range(check, name, scale):
     assert check(name, 16, 256, [2], scale) < 1
 
 
+@needs_triton
+@pytest.mark.parametrize("name", ["IQ4_XS", "Q4_K"])
+def test_huge_weight_does_not_cost_the_others_scales_their_precision(interpreter, name):
+    assert interpreter.submit(deviation, "triton", name, 128, 256, [2], 0.02, peak=60).result() < 1
+
+
 def test_scales_below_float16s_normal_range(check):
     assert check("Q8_0", 16, 64, [1], 1e-4) < 1
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from quantkernels import machine, timing
+from quantkernels import baseline, machine, timing
 
 CPU, INPUTS = torch.device("cpu"), torch.zeros(1, 1)
 
@@ -15,7 +15,7 @@ CPU, INPUTS = torch.device("cpu"), torch.zeros(1, 1)
 def clock(monkeypatch):
     clock = SimpleNamespace(now=0.0, waited=0.0)
     monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=lambda: clock.now))
-    monkeypatch.setattr(machine, "seconds_waited_for_a_core", lambda: clock.waited)
+    monkeypatch.setattr(machine, "seconds_waited_for_a_core", lambda: {"main": clock.waited})
     return clock
 
 
@@ -43,3 +43,19 @@ def test_race_that_stays_disturbed_says_so_after_three_attempts(clock, milliseco
     (spread,) = timing.steady_race([kernel_taking(clock, cycle(milliseconds), waiting)], INPUTS, 0.1)
     assert not spread.is_steady
     assert 0.3 <= clock.now < 0.4
+
+
+@pytest.mark.parametrize("is_steady", [False, True])
+def test_fastest_float_type_is_remembered_only_from_a_steady_race(monkeypatch, is_steady):
+    races = []
+
+    def race(contenders, *_, **__):
+        races.append(contenders)
+        return [timing.Spread(1, 1, 1, is_steady)] * len(contenders)
+
+    monkeypatch.setattr(timing, "race", race)
+    monkeypatch.setattr(baseline, "_FASTEST", {})
+    baseline.fastest(torch.zeros(512, 512), 1, CPU)
+    races.clear()
+    baseline.fastest(torch.zeros(512, 512), 1, CPU)
+    assert bool(races) != is_steady

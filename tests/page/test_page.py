@@ -30,7 +30,7 @@ def test_open_click_a_cell_run_the_lab_and_read_the_result(page, app, tiny_gguf)
     row = page.locator(".results tbody tr").first
     expect(row.locator(".weight-error")).to_have_text(f"{expected.weight_error:.2%}")
     expect(row.locator(".output-error")).to_have_text(f"{expected.output_error:.2%}")
-    timed = re.compile(r"(faster|slower|as fast|within the noise|no verdict)\s+[\d.]+ [µm]s vs [\d.]+")
+    timed = re.compile(r"(faster|slower|as fast|within the noise|no verdict)\s+[\d.]+ [µm]s\s+vs [\d.]+")
     expect(row.locator(".latency")).to_have_text([timed] * 3)
     expect(page.locator(".verdict")).to_contain_text(expected.device)
     expect(page.locator(".results")).to_contain_text("not of a serving engine")

@@ -55,7 +55,7 @@ def backend_for(way):
     return CpuBackend(targets[way]) if way in targets else backends.load(way)
 
 
-def deviation(way, scheme_name, rows, columns, batches, scale=1.0):
+def deviation(way, scheme_name, rows, columns, batches, scale=1.0, peak=None):
     """How far a transform and a matmul are from numpy in float64 at worst, as a share of the backend's tolerance."""
     import torch
 
@@ -63,6 +63,8 @@ def deviation(way, scheme_name, rows, columns, batches, scale=1.0):
 
     backend, shares = backend_for(way), []
     weights = scale * (gaussian(rows, columns, seed=1) + 0.3) * (0.1 + np.arange(rows, dtype=np.float32)[:, None] % 5)
+    if peak:
+        weights[0, 0] = peak
     layer = layer_of(schemes.named(scheme_name), weights)
     transform, matmul, restored = backend.transform(layer), backend.matmul(layer).copy(), layer.weight.dequantize()
     for tokens in batches:

@@ -18,7 +18,7 @@ from views.commands.terminal import AsCsv, AsJson, Backend, Batches, Dtype, Imat
 
 def quantize(
     source: Source,
-    tensor: Annotated[str, typer.Argument(help="The matrix, by the name that `show` lists.")],
+    tensor: Annotated[str, typer.Argument(help="The matrix, by the name that `show` lists, or its GGUF name.")],
     schemes: Annotated[
         list[str],
         typer.Option("--scheme", help=f"Repeat for several: {choices.OUTLINE}; or configured, for the tensor's own."),

@@ -4,7 +4,7 @@ import re
 import uuid
 from typing import Any, NamedTuple
 
-from inspector import InputError, sharing
+from inspector import InputError, LabReport, sharing
 from inspector.opening import Request
 from inspector.sharing import Parcel
 from views import markdown, markup, report
@@ -41,7 +41,7 @@ class ShareDialog:
             obstacle=obstacle,
             home=site.space or ("" if site.hosted else None),
             has_text=bool(view.visit.lab.settings.get("text")),
-            has_results=bool(view.lab_report or view.visit.lab.timed),
+            has_results=bool(_lab_report(view) or view.visit.lab.timed),
             summary=markdown.summary_of([model.catalogue for model in view.models.values()]),
         )
         return {self._dialog: drawn}
@@ -53,8 +53,12 @@ class ShareDialog:
         if model:
             return self._wiring.download(f"{stem}.snapshot.txt", sharing.snapshot(model.catalogue) + "\n")
         catalogues = [own.catalogue for own in view.models.values()]
-        drawn = report.document(catalogues, view.lab_report, bench.timed, view.visit.distances)
+        drawn = report.document(catalogues, _lab_report(view), bench.timed, view.visit.distances)
         return self._wiring.download(f"{stem}-report.html", drawn)
+
+
+def _lab_report(view: View) -> LabReport | None:
+    return None if view.why_lab_is_out_of_date else view.lab_report
 
 
 def _shared(view: View, site: Site) -> Shared:

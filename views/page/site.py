@@ -135,6 +135,15 @@ class View(NamedTuple):
         return self.visit.lab.report if self.visit.lab.subject == self.visit.request else None
 
     @property
+    def why_lab_is_out_of_date(self) -> str | None:
+        """Such results are folded away, have no figures, and stay out of a report."""
+        if self.visit.lab.original != self.visit.original:
+            return "the float original has changed since they were measured"
+        if self.visit.lab.last_run_failed:
+            return "the last run failed"
+        return None
+
+    @property
     def importance(self) -> Importance | None:
         """The imatrix that is attached, or that is itself the source."""
         attached = self.visit.study.imatrix

@@ -42,14 +42,14 @@ class LabResults:
             best=lab_phrases.best_for_size(report.results),
             nearest={name: choices.nearest_that_fits(name, report.matrix_shape[1]) for name, _ in report.refused},
             earlier=view.selected is not None and view.selected.name != report.tensor,
-            out_of_date=_why_out_of_date(view),
+            out_of_date=view.why_lab_is_out_of_date,
         )
         return {self._table: drawn}
 
     def draw(self, view: View) -> Updates:
         """The figures wait for the last timing, since a browser on this machine would draw them on the same cores."""
         bench, report = view.visit.lab, view.lab_report
-        if not (report and bench.focus and bench.run is None) or _why_out_of_date(view):
+        if not (report and bench.focus and bench.run is None) or view.why_lab_is_out_of_date:
             return self.table(view) | self._boxes.show(())
         batches = panels.batches_of(report)
         batch = bench.batch if bench.batch in batches else next(iter(batches), None)
@@ -73,12 +73,3 @@ class LabResults:
         if what == "schemes" and bench.report:
             return self._wiring.download(f"{bench.report.tensor}-schemes.csv", report_csv(bench.report))
         raise InputError("There is nothing to export until the Lab has run.")
-
-
-def _why_out_of_date(view: View) -> str | None:
-    """Such results are folded away, and have no figures."""
-    if view.visit.lab.original != view.visit.original:
-        return "the float original has changed since they were measured"
-    if view.visit.lab.last_run_failed:
-        return "the last run failed"
-    return None

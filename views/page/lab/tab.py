@@ -89,10 +89,8 @@ class LabTab:
         except InputError as error:
             return {self._advice: failure(error)}
         view.visit.original = request
-        updates = self._original_changed(view)
-        if warning:
-            updates[self._advice] = notice("warning", warning)
-        return updates
+        view.visit.lab.mismatched = (request, warning) if warning else None
+        return self._original_changed(view)
 
     def _original_changed(self, view: View) -> Updates:
         view.visit.lab.run = None
@@ -186,6 +184,8 @@ def _advice(view: View) -> str:
     if obstacle := matrix.obstacle(catalogue, tensor, has_original=attached is not None):
         needs_only_weights = matrix.obstacle(catalogue, tensor, has_original=True) is None
         return notice("warning", obstacle + " Attach the float original to run it." * needs_only_weights)
+    if (mismatched := view.visit.lab.mismatched) and mismatched[0] == attached:
+        return notice("warning", mismatched[1])
     if attached:
         return notice("info", f"The weights will come from the float original, {attached.source}.")
     if base := matrix.base_with_weights(catalogue, tensor):

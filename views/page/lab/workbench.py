@@ -16,6 +16,7 @@ class Workbench:
     subject: Request | None = None  # the model that the report is of
     original: Request | None = None  # that was attached when the report was made
     last_run_failed: bool = False  # before it had a report of its own
+    mismatched: tuple[Request, str] | None = None  # an original that is another model, and the warning of that
     scheme: str | None = None  # whose outputs and errors are drawn
     batch: int | None = None  # whose latency the errors are drawn against
     array: PickedFiles | None = None  # of activations

@@ -33,7 +33,7 @@ CHUNK, ROW_MULTIPLE = 128, 128
 Kind = Literal["integers", "e2m1", "e4m3", "table", "trellis"]
 
 # What a code of value 1 decodes to. The stored scales make up for it.
-UNITS: dict[Kind, float] = {"integers": 2**-9, "e2m1": 2**-14, "e4m3": 2**-8, "table": 1, "trellis": 2**-9}
+UNITS: dict[Kind, float] = {"integers": 2**-9, "e2m1": 2**-14, "e4m3": 2**-8, "table": 2**-7, "trellis": 2**-9}
 
 _PLANES = {3: (2, 1), 5: (4, 1), 6: (4, 2)}
 _LARGEST_GAIN_EXPONENT = 100
@@ -178,7 +178,7 @@ def _level_table(grid: Grid) -> torch.Tensor:
 
     Odd rows read the second copy. With one, it would be in a warp's uniform registers, and be moved for every use.
     """
-    levels, byte = grid.values.astype("<f2"), np.arange(256)
+    levels, byte = (grid.values * UNITS["table"]).astype("<f2"), np.arange(256)
     pairs = np.column_stack([levels[byte & 15], levels[byte >> 4]]).view(np.int32).ravel()
     by_byte = levels.view(np.uint8).reshape(16, 2).T.ravel().view(np.int32)
     return torch.tensor(np.concatenate([pairs, by_byte, by_byte]))
