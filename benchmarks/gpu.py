@@ -1,7 +1,7 @@
 """Checks every scheme on a GPU, and times it beside float16 and torch's int4 kernel. Prints Markdown.
 
-It needs only numpy, torch, numba and Triton, and stops after about nine minutes. With names of schemes as arguments, it runs
-only those. With TRITON_INTERPRET=1 it checks a small matrix, and times nothing.
+It needs only numpy, torch, numba and Triton, and stops after about nine minutes. With names of schemes as arguments,
+it runs only those. With TRITON_INTERPRET=1 it checks a small matrix, and times nothing.
 """
 
 import multiprocessing
