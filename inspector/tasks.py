@@ -8,6 +8,7 @@ from contextlib import closing
 from itertools import islice
 from typing import Protocol, TypeVar
 
+from parsers.access.waiting import Relay, watched
 from parsers.catalogue import Catalogue
 
 Result = TypeVar("Result")
@@ -29,13 +30,15 @@ def run(tasks: Iterable[Task[Result]], executor: Executor | None, *, is_remote: 
     pool = executor or ThreadPoolExecutor(threads, thread_name_prefix="scan")
     waiting, ahead = iter(tasks), _TASKS_AHEAD if executor else 4 * threads
     running: deque[Future[Result]] = deque()
+    relay = Relay()
     try:
         while True:
-            running.extend(pool.submit(task) for task in islice(waiting, ahead - len(running)))
+            running.extend(relay.submit(pool, task) for task in islice(waiting, ahead - len(running)))
             if not running:
                 return
-            yield running.popleft().result()
+            yield relay.result(running.popleft())
     finally:
+        relay.cancel()
         for future in running:
             future.cancel()
         if executor is None:
@@ -43,15 +46,20 @@ def run(tasks: Iterable[Task[Result]], executor: Executor | None, *, is_remote: 
 
 
 def finish(work: Work[Result], progress: Progress | None = None) -> Result:
-    """`progress` may raise, to cancel."""
-    with closing(work):
+    """`progress` may raise, to cancel. During a wait for a rate limit, it is told the same share again."""
+    share = 0.0
+
+    def report() -> None:
+        if progress:
+            progress(share)
+
+    with closing(work), watched(lambda message: report()):
         while True:
             try:
                 share = next(work)
             except StopIteration as end:
                 return end.value
-            if progress:
-                progress(share)
+            report()
 
 
 def way_to_weights(catalogue: Catalogue) -> Catalogue:

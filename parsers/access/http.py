@@ -3,31 +3,42 @@
 import re
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import ClassVar, TypeVar
 from urllib.parse import quote, urlsplit, urlunsplit
 
 import httpx2
+from huggingface_hub.utils import parse_ratelimit_headers
 
+from parsers.access import waiting
+from parsers.access.policy import OWNER
+from parsers.access.validator import Validator
 from parsers.errors import InputError, NotFoundError
 from parsers.wording import byte_size
 
 TIMEOUT_SECONDS = 15.0
 RETRY_PAUSES = (0.2, 0.6, 2.0)
+WAIT_MARGIN_SECONDS = 1.0  # servers round the time that is left down to whole seconds
 
 _PASSING_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
-_LONGEST_RETRY_AFTER = 10
+_MOST_WAITS = 10  # for one request
+_VALIDATOR_TRIES = 10
 _LONGEST_SKIP = 64_000_000  # how far to read into a file whose server ignores ranges
 _CONTENT_RANGE = re.compile(r"bytes (?:(\d+)-\d+|\*)/(\d+)")
 
 T = TypeVar("T")
 
 
-def with_retries(request: Callable[[], T], url: str) -> T:
-    """Repeats a request after faults that may pass. A server's refusal is raised at once, for the caller to word."""
-    host = urlsplit(url).hostname
-    for pause in (*RETRY_PAUSES, None):
+def with_retries(request: Callable[[], T], url: str, wait_limit: float) -> T:
+    """Repeats a request after faults that may pass. A server's refusal is raised at once, for the caller to word.
+
+    A wait that the server asks for does not count as a try. Such waits may add up to `wait_limit` seconds.
+    """
+    host, pauses = urlsplit(url).hostname, list(RETRY_PAUSES)
+    waits: list[float] = []
+    while True:
+        seconds = None
         try:
             return request()
         except httpx2.TimeoutException:
@@ -38,15 +49,34 @@ def with_retries(request: Callable[[], T], url: str) -> T:
             response = getattr(error, "response", None)
             if response is None:
                 raise InputError(f"The request to {host} failed ({error}).") from None
-            if response.status_code not in _PASSING_STATUSES:
+            if is_refusal(response):
                 raise
             fault = f"{host} answered {response.status_code} {response.reason_phrase}"
-            asked = response.headers.get("Retry-After", "")
-            if pause is not None and asked.isdecimal():
-                pause = min(int(asked), _LONGEST_RETRY_AFTER)
-        if pause is not None:
-            time.sleep(pause)
-    raise InputError(f"{fault}, in {len(RETRY_PAUSES) + 1} tries. Check the address and the network, or try later.")
+            seconds = _requested_wait(response)
+        if seconds is not None:
+            waits.append(seconds)
+            if sum(waits) > wait_limit or len(waits) > _MOST_WAITS:
+                raise InputError(f"{fault}, and asks for a wait of {seconds:,.0f} s. Try again after that.")
+            waiting.wait(seconds + WAIT_MARGIN_SECONDS, fault)
+        elif pauses:
+            time.sleep(pauses.pop(0))
+        else:
+            tries = len(RETRY_PAUSES) + 1
+            raise InputError(f"{fault}, in {tries} tries. Check the address and the network, or try later.")
+
+
+def is_refusal(response: httpx2.Response) -> bool:
+    """Of an error status: whether asking again would get the same."""
+    return response.status_code not in _PASSING_STATUSES
+
+
+def _requested_wait(response: httpx2.Response) -> float | None:
+    """The Hub sends `RateLimit: "resolvers";r=0;t=55`: no request remains, and the window ends in 55 seconds."""
+    quota = parse_ratelimit_headers(response.headers)
+    if quota and quota.remaining == 0:
+        return quota.reset_in_seconds
+    retry_after = response.headers.get("Retry-After", "")
+    return float(retry_after) if retry_after.isdecimal() else None
 
 
 def connected(make_client: Callable[[], httpx2.Client]) -> httpx2.Client:
@@ -74,6 +104,7 @@ class RemoteFile:
     headers: Mapping[str, str]
     explain: Callable[[httpx2.Response], InputError]
     fetch_limit: int | None
+    wait_limit: float = OWNER.wait_limit
     _fetched: int = 0
     _size: int | None = None
 
@@ -86,7 +117,7 @@ class RemoteFile:
 
     @property
     def version(self) -> str:
-        return str(self.size)  # mirrors of one file disagree on ETags and dates
+        return str(self.size)
 
     def read(self, offset: int, length: int) -> bytes:
         if self._size is not None:
@@ -99,7 +130,7 @@ class RemoteFile:
         pieces: list[bytes] = []
         try:
             while length > 0:  # a server may answer with less than the range asked for
-                piece = with_retries(lambda: self._fetch(offset, length), self.url)  # noqa: B023
+                piece = with_retries(lambda: self._fetch(offset, length), self.url, self.wait_limit)  # noqa: B023
                 pieces.append(piece)
                 offset += len(piece)
                 length = min(length - len(piece), self.size - offset) if piece else 0
@@ -110,15 +141,22 @@ class RemoteFile:
         return b"".join(pieces)
 
     def _fetch(self, offset: int, length: int) -> bytes:
-        headers = {**self.headers, "Range": f"bytes={offset}-{offset + length - 1}", "Accept-Encoding": "identity"}
+        return self._fetch_from(self.url, self.headers, offset, length)
+
+    def _check(self, response: httpx2.Response) -> None:
+        """Sees a successful response before its body is read."""
+
+    def _fetch_from(self, url: httpx2.URL | str, headers: Mapping[str, str], offset: int, length: int) -> bytes:
+        headers = {**headers, "Range": f"bytes={offset}-{offset + length - 1}", "Accept-Encoding": "identity"}
         with self.client.stream(
-            "GET", self.url, headers=headers, timeout=TIMEOUT_SECONDS, follow_redirects=True
+            "GET", url, headers=headers, timeout=TIMEOUT_SECONDS, follow_redirects=True
         ) as response:
             served = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
             if response.status_code == 416:  # the range starts at or past the end
                 self._size = int(served[2]) if served else offset
                 return b""
             response.raise_for_status()
+            self._check(response)
             if response.status_code != 206:
                 return self._cut_from_whole(response, offset, length)
             if not served or served[1] != str(offset):
@@ -153,6 +191,58 @@ def _body_up_to(response: httpx2.Response, length: int) -> bytes:
     return b"".join(chunks)
 
 
+@dataclass
+class _Pin:
+    """From a file's first response. Mirrors of one file disagree on validators, so later reads keep to the same one."""
+
+    validator: Validator | None = None
+    mirror: httpx2.URL | None = None  # where the URL redirected to
+
+    def __reduce__(self) -> tuple[type, tuple[Validator | None]]:
+        return _Pin, (self.validator,)  # the mirror's address may be signed
+
+
+class _OtherVersionError(Exception):
+    pass
+
+
+@dataclass(kw_only=True)
+class _UrlFile(RemoteFile):
+    """Gives bytes only of the version that its folder saw first."""
+
+    name: str
+    pin: _Pin
+
+    @property
+    def version(self) -> str:
+        return ":".join([str(self.size), *(self.pin.validator or ())])
+
+    def _fetch(self, offset: int, length: int) -> bytes:
+        for _ in range(_VALIDATOR_TRIES):  # several servers may take turns behind one address
+            try:
+                return self._fetch_pinned(offset, length)
+            except _OtherVersionError:
+                continue
+        raise InputError(f"{self.name} has changed since it was opened: its ETag or date is another. Open it again.")
+
+    def _fetch_pinned(self, offset: int, length: int) -> bytes:
+        if mirror := self.pin.mirror:
+            try:
+                return self._fetch_from(mirror, {}, offset, length)
+            except httpx2.HTTPStatusError as error:
+                if not is_refusal(error.response):
+                    raise
+                self.pin.mirror = None
+        return super()._fetch(offset, length)
+
+    def _check(self, response: httpx2.Response) -> None:
+        validator = Validator.of(response.headers)
+        if self.pin.validator is None:
+            self.pin.validator, self.pin.mirror = validator, response.url if response.history else None
+        elif validator.conflicts_with(self.pin.validator):
+            raise _OtherVersionError
+
+
 @dataclass(frozen=True)
 class UrlFolder:
     """The folder that `url` lies in. It cannot be listed, and the Hub's token never goes to it."""
@@ -161,6 +251,7 @@ class UrlFolder:
     url: str
     name: str  # of the file that `url` itself gives
     fetch_limit: int | None
+    _pins: dict[str, _Pin] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def title(self) -> str:
@@ -168,7 +259,9 @@ class UrlFolder:
 
     def open(self, name: str) -> RemoteFile:
         url = self.address(name)
-        return RemoteFile(
+        return _UrlFile(
+            name=name,
+            pin=self._pins.setdefault(name, _Pin()),
             url=url,
             client=connected(_client),
             headers={},

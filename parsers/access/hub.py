@@ -10,13 +10,14 @@ from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from huggingface_hub.utils import build_hf_headers
 
 from parsers.access import http
+from parsers.access.hub_file import HubFile
 from parsers.access.policy import Policy
 from parsers.errors import InputError, NotFoundError
 
 
 @dataclass(frozen=True, kw_only=True)
 class HubFolder:
-    """A folder of a repository, pinned to one commit. It holds the policy, never the token."""
+    """A folder of a repository, pinned to one commit. It holds the policy, never the token or a signed address."""
 
     is_remote: ClassVar[bool] = True
     repository: str
@@ -30,16 +31,17 @@ class HubFolder:
     def title(self) -> str:
         return f"{self.repository}/{self.prefix}".rstrip("/")
 
-    def open(self, name: str) -> http.RemoteFile:
+    def open(self, name: str) -> HubFile:
         path = self.prefix + name
         if path not in self.sizes:
             raise NotFoundError(f"{self.repository} has no file {path}.")
-        return http.RemoteFile(
+        return HubFile(
             url=hf_hub_url(self.repository, path, revision=self.commit),
             client=http.connected(get_session),
             headers=build_hf_headers(token=_token(self.policy), library_name="quantscope"),
             explain=lambda response: _refusal(response, self.repository, self.revision, self.policy),
             fetch_limit=self.policy.fetch_limit,
+            wait_limit=self.policy.wait_limit,
         )
 
     def listing(self, *, deep: bool = True) -> Mapping[str, int | None]:
@@ -64,6 +66,7 @@ def locate(repository: str, revision: str | None, path: str, policy: Policy) -> 
         info = http.with_retries(
             lambda: api.model_info(repository, revision=revision, files_metadata=True, timeout=http.TIMEOUT_SECONDS),
             api.endpoint,
+            policy.wait_limit,
         )
     except HfHubHTTPError as error:
         raise _refusal(error.response, repository, revision, policy) from None

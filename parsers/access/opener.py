@@ -3,11 +3,13 @@
 import posixpath
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 from parsers.access.meter import MeteredFolder
 from parsers.access.policy import Policy
 from parsers.access.sources import ByteSource, Folder, Locator, stays_inside
+from parsers.access.waiting import Relay
 from parsers.errors import InputError
 
 Progress = Callable[[int, int], object]  # files done, files in all
@@ -72,13 +74,14 @@ class Opener:
                 return error
 
         results = []
-        pool = ThreadPoolExecutor(_CONCURRENT_FILES)
+        pool, relay = ThreadPoolExecutor(_CONCURRENT_FILES), Relay()
         try:
-            for result in pool.map(attempt, names):
-                results.append(result)
+            for future in [relay.submit(pool, partial(attempt, name)) for name in names]:
+                results.append(relay.result(future))
                 if self._progress and len(names) > 1:
                     self._progress(len(results), len(names))
         finally:
+            relay.cancel()
             pool.shutdown(cancel_futures=True)
         return results
 

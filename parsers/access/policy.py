@@ -14,6 +14,7 @@ class Policy:
     fetch_limit: int | None = None  # bytes from one remote file in one operation
     header_limit: int | None = None  # bytes from all remote files, to open one source
     snapshot_limit: int | None = None  # bytes that a snapshot unpacks to
+    wait_limit: float = 900  # seconds that one request may wait for a server's rate limit
     granted: frozenset[str] = frozenset()  # sources, and folders' contents, that are open whatever the rest says
 
     def granting(self, *sources: str) -> "Policy":
@@ -30,4 +31,5 @@ VISITOR = Policy(
     fetch_limit=1_000_000_000,
     header_limit=128_000_000,
     snapshot_limit=8_000_000,
+    wait_limit=60,  # a wait holds a thread that other visitors need
 )

@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import replace
+from itertools import chain, cycle, repeat
 
 import numpy as np
 import pytest
@@ -173,3 +174,85 @@ def test_fetch_limit(hub):
     catalogue = Request("hf:org/repo", replace(VISITOR, fetch_limit=1_000_000)).open()
     with pytest.raises(InputError, match=r"at most 1.00 MB"):
         read_weights(catalogue, "w")
+
+
+OTHER = gguf_bytes([floats("w", -W)])  # the same size and header
+MONDAY, TUESDAY = "Mon, 01 Jun 2026 10:00:00 GMT", "Tue, 02 Jun 2026 10:00:00 GMT"
+
+
+def validator(etag=None, date=None):
+    return {name: value for name, value in {"ETag": etag, "Last-Modified": date}.items() if value}
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (validator('"a"', MONDAY), validator('"b"', MONDAY)),
+        (validator('W/"a"'), validator('W/"b"')),
+        (validator('W/"a"', MONDAY), validator('W/"a"', TUESDAY)),
+        (validator(date=MONDAY), validator(date=TUESDAY)),
+        (validator('"a"', MONDAY), validator(date=TUESDAY)),
+    ],
+)
+def test_file_replaced_by_one_of_the_same_size(server, before, after, ranges):
+    server.files["m"], server.validators["m"], server.ranges = MODEL, before, ranges
+    old = open_model(f"{server.url}/m")
+    server.files["m"], server.validators["m"] = OTHER, after
+    new = open_model(f"{server.url}/m")
+    np.testing.assert_array_equal(read_weights(new, "w", slice(2)), -W[:2])
+    assert new.locator.versions != old.locator.versions
+    for catalogue in (old, pickle.loads(pickle.dumps(old))):
+        with pytest.raises(InputError, match="m has changed since it was opened"):
+            read_weights(catalogue, "w", slice(2))
+
+
+def test_file_replaced_while_its_header_is_read(server):
+    server.files["m"] = gguf_bytes([floats("w", W)], {"words": ["ten bytes."] * 5000})
+    server.validators["m"] = chain([validator('"a"')], repeat(validator('"b"')))
+    with pytest.raises(InputError, match="has changed"):
+        open_model(f"{server.url}/m")
+
+
+def test_without_a_validator_the_size_is_checked(server):
+    server.files["m"] = MODEL
+    catalogue = open_model(f"{server.url}/m")
+    server.files["m"] += b"\0"
+    with pytest.raises(InputError, match="has changed"):
+        read_weights(catalogue, "w", slice(2))
+
+
+@pytest.mark.parametrize(
+    "validators",
+    [
+        [validator('"a"', MONDAY), validator('"a"', TUESDAY)],
+        [validator('"a"'), validator('W/"a"')],
+        [validator('"a"', MONDAY), validator()],
+        [validator(), validator('"a"')],
+    ],
+)
+def test_validators_that_differ_without_a_change(server, validators):
+    server.files["m"], server.validators["m"] = MODEL, validators[0]
+    catalogue = open_model(f"{server.url}/m")
+    server.validators["m"] = validators[1]
+    np.testing.assert_array_equal(read_weights(catalogue, "w", slice(2)), W[:2])
+
+
+def test_servers_that_take_turns_behind_one_address(server):
+    server.files["m"], server.validators["m"] = MODEL, cycle(validator(f'"{inode}"') for inode in range(3))
+    np.testing.assert_array_equal(read_weights(open_model(f"{server.url}/m"), "w", slice(2)), W[:2])
+
+
+def test_reads_keep_to_the_first_mirror_until_it_refuses(server):
+    server.files = {"first": MODEL, "second": OTHER, "copy": MODEL}
+    server.validators = {"first": validator('"a"'), "second": validator('"b"'), "copy": validator('"a"')}
+    server.redirects["m"] = "/first?Signature=secret"
+    catalogue = open_model(f"{server.url}/m")
+    server.redirects["m"] = "/second"
+    np.testing.assert_array_equal(read_weights(catalogue, "w", slice(2)), W[:2])
+    assert b"secret" not in pickle.dumps(catalogue)
+    del server.files["first"]
+    with pytest.raises(InputError, match="has changed"):
+        read_weights(catalogue, "w", slice(2))
+    server.redirects["m"] = "/copy"
+    np.testing.assert_array_equal(read_weights(catalogue, "w", slice(2)), W[:2])
