@@ -8,4 +8,5 @@ sys.path.insert(0, str(Path(__file__).parent / "kernels"))
 from views.cli import main
 
 if __name__ == "__main__":
-    main(["open", *sys.argv[1:]])
+    sys.argv.insert(1, "open")
+    main()

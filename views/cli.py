@@ -1,47 +1,16 @@
-"""The `quantscope` command. Exit status: 0 done, 1 `check` found an error, 2 unusable input."""
+"""The `quantscope` command. Exit status: 0 done, 1 `check` found an error, 2 unusable input; `process` has the rest."""
 
-import io
-import os
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 
-import typer
-
-from inspector import InputError, SeveralModelsError
-from parsers.wording import byte_size, printable
-
-# Each is the function of that name in the module of that name, in `views.commands`.
-_COMMANDS = {
-    "open": "open_page",
-    **{
-        name: name
-        for name in ("show", "compare", "blocks", "check", "quantize", "time", "plan", "report", "bench", "publish")
-    },
-}
-
-
-def _application(wanted: str | None) -> typer.Typer:
-    """A command that is named is the only one to be imported, so that it starts sooner."""
-    app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.callback(help="See where a quantized model's bits went.")(lambda: None)
-    for name, module in _COMMANDS.items():
-        if name == wanted or wanted not in _COMMANDS:
-            app.command(name)(getattr(import_module(f"views.commands.{module}"), module))
-    return app
+from views import process
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # a pipe on Windows has no × or ≈
-            stream.reconfigure(errors="backslashreplace")
-    words = list(sys.argv[1:] if arguments is None else arguments)
-    try:
-        _application(words[0] if words else None)(words, prog_name="quantscope")
-    except InputError as error:
-        print(f"Error: {printable(str(error))}", file=sys.stderr)
-        for choice in error.choices if isinstance(error, SeveralModelsError) else ():
-            size = "" if choice.bytes is None else f"  ({byte_size(choice.bytes)})"
-            print(f"  {printable(choice.source)}{size}", file=sys.stderr)
-        sys.exit(2)
+    """Without `arguments`, it is the process's own command, and takes charge of its streams and of Ctrl-C."""
+    if arguments is None:
+        with process.guarded():
+            return main(sys.argv[1:])
+    from views.commands.application import run  # not before Ctrl-C is handled
+
+    return run(list(arguments))

@@ -1,13 +1,15 @@
 """Keeps measurements between runs. Losing them costs only time, so a file that cannot be used counts as absent."""
 
 import hashlib
+import io
 import os
-import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+
+from parsers.access.output import write_whole
 
 _METHOD = 1  # changes with anything that changes a measurement
 _MOST_BYTES = 2_000_000_000
@@ -42,9 +44,8 @@ class Store:
             return
         with suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=self._folder, suffix=".npz", delete=False) as file:
-                np.savez(file, allow_pickle=False, **arrays)
-            Path(file.name).replace(self._folder / f"{key}.npz")
+            np.savez(content := io.BytesIO(), allow_pickle=False, **arrays)
+            write_whole(self._folder / f"{key}.npz", content.getvalue())
             kept = 0
             for path in sorted(self._folder.glob("*.npz"), key=lambda own: -own.stat().st_mtime):
                 if (kept := kept + path.stat().st_size) > _MOST_BYTES:

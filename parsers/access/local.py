@@ -16,6 +16,7 @@ from parsers.errors import InputError, NotFoundError
 _LISTING_DEPTH = 4  # as deep as the manifests of an Ollama store
 _LISTING_FILES = 50_000
 _PACKAGE_FOLDERS = frozenset({"node_modules", "site-packages", "__pycache__"})
+_RECORDS: list[set[tuple[int, int]]] = []  # of each command that is running: its inputs' devices and inodes
 
 
 class LocalFile:
@@ -25,6 +26,7 @@ class LocalFile:
             status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise InputError(f"{path} is not a regular file. To read from a pipe, give - as the source.")
+        _record(status)
         self.size = status.st_size
         self.version = f"{status.st_size}:{status.st_mtime_ns}"
 
@@ -89,12 +91,39 @@ class LooseFiles:
 
 def spool(stream: BinaryIO) -> Path:
     """Copies a stream, which cannot be read by ranges, into a file that lasts as long as this process."""
+    with suppress(OSError):  # a shell may have connected it to a file
+        _record(os.fstat(stream.fileno()))
     folder = tempfile.mkdtemp(prefix="quantscope-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     path = Path(folder, "standard input")
     with _explained(path), path.open("wb") as file:
         shutil.copyfileobj(stream, file)
     return path
+
+
+@contextmanager
+def recording_inputs() -> Iterator[None]:
+    """Within it, `is_input` knows every file that has been opened, on any thread and by any name."""
+    _RECORDS.append(set())
+    try:
+        yield
+    finally:
+        _RECORDS.pop()
+
+
+def is_input(status: os.stat_result) -> bool:
+    return stat.S_ISREG(status.st_mode) and any((status.st_dev, status.st_ino) in record for record in _RECORDS)
+
+
+def count_as_input(path: str | Path) -> None:
+    """For a file that will be read later, or that an input names for another program to read. It may be missing."""
+    with suppress(OSError, ValueError, RuntimeError):
+        _record(Path(path).expanduser().stat())
+
+
+def _record(status: os.stat_result) -> None:
+    for record in _RECORDS:
+        record.add((status.st_dev, status.st_ino))
 
 
 @contextmanager

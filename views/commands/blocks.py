@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -19,12 +18,12 @@ from views import block_phrases, phrases
 from views.commands.terminal import (
     AsJson,
     Dtype,
+    Force,
     Imatrix,
     Source,
-    check_not_an_input,
     check_one_format,
     open_source,
-    save,
+    output_to,
     say,
     say_finding,
     table,
@@ -48,6 +47,7 @@ def blocks(
     expert: Annotated[int | None, typer.Option(help="With --tensor: one expert of a stack. Default: all.")] = None,
     imatrix: Imatrix = None,
     dtype: Dtype = None,
+    force: Force = False,
     as_json: AsJson = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the tiles as CSV.")] = False,
 ) -> None:
@@ -65,7 +65,9 @@ def blocks(
         if write_plan == "-" and (scans or as_json or as_csv):
             raise InputError("The plan and the results cannot both go to standard output. Give the plan a file.")
         written = plans.matched(given, catalogue) if given else plans.usual(catalogue)
-        _write(written, write_plan, [source, plan, imatrix])
+        output_to(write_plan, force=force)(plan_csv(written))
+        if write_plan != "-":
+            print(f"Wrote {counted(len(written.rows), 'row')} to {printable(write_plan)}.", file=sys.stderr)
         if as_json and reach.why_no_weights(catalogue):
             sys.stdout.write(export.dumps(plan_json(catalogue.name, written)))
             return
@@ -90,15 +92,6 @@ def blocks(
             print(f"{finding.level}: {printable(finding.message)}", file=sys.stderr)
     else:
         _describe(report)
-
-
-def _write(plan: plans.Plan, target: str, inputs: list[str | None]) -> None:
-    if target == "-":
-        sys.stdout.write(plan_csv(plan))
-        return
-    check_not_an_input(Path(target), *inputs)
-    save(Path(target), plan_csv(plan))
-    print(f"Wrote {counted(len(plan.rows), 'row')} to {printable(target)}.", file=sys.stderr)
 
 
 def _describe(report: BlockReport) -> None:

@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -11,12 +12,12 @@ from inspector import InputError, export
 from inspector.export.plan import plan_json
 from inspector.planning import api
 from inspector.planning.plan import Plan
-from parsers import samples
+from parsers import samples, tokenizing
 from parsers.access.policy import OWNER
 from parsers.wording import byte_size, listed
 from views import plan_phrases
 from views.commands import terminal
-from views.commands.terminal import AsJson, Imatrix, Source, open_source, say, table
+from views.commands.terminal import AsJson, Force, Imatrix, Source, open_source, say, table
 
 
 def plan(
@@ -33,26 +34,32 @@ def plan(
     pins: Annotated[
         list[str] | None, typer.Option("--pin", help="ROLE=TYPE or TENSOR=TYPE; repeat for several.")
     ] = None,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Choose a ggml type for each tensor, so that the model loses the least within a budget."""
     if wrong := [own for own in pins or () if "=" not in own]:
         raise InputError(f"A pin is ROLE=TYPE or TENSOR=TYPE, such as attn_v=Q8_0; not {wrong[0]}.")
-    terminal.check_not_an_input(output, source, calibration, imatrix)
+    if str(output) == "-":
+        raise InputError("llama-quantize reads the recipe from a file, so give -o a file's name.")
     catalogue, guide = open_source(source), open_source(imatrix) if imatrix else None
+    text = None if calibration is None else samples.read_text(calibration, OWNER)
+    with suppress(InputError):  # planning reports what is missing; here they only have to be known as inputs
+        tokenizing.companions(catalogue, OWNER)
+    write = terminal.output_to(output, force=force)
     with terminal.progress("Measuring") as report:
         made = api.plan(
             catalogue,
             size=size,
             bpw=bpw,
             like=like,
-            text=None if calibration is None else samples.read_text(calibration, OWNER),
+            text=text,
             imatrix=guide,
             types=[kind for own in types for kind in own.split(",")] if types else None,
             pins={target.strip(): kind for target, _, kind in (own.rpartition("=") for own in pins or ())},
             progress=report,
         )
-    terminal.save(output, made.recipe)
+    write(made.recipe)
     local = guide.name if guide and guide.is_remote else imatrix  # llama-quantize needs a copy of a remote one
     command = made.command(str(output), local or "")
     if as_json:

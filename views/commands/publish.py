@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from inspector import InputError
+from parsers.access.output import write_whole
 from views import space
 from views.commands import terminal
 
@@ -22,9 +23,12 @@ def publish(
     if folder:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(f"{folder} is not empty.")
-        for path, content in space.published():
-            (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            (folder / path).write_bytes(content)
+        try:
+            for path, content in dict(space.published()).items():
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                write_whole(folder / path, content)
+        except OSError as error:
+            raise InputError(f"{folder} cannot be written: {error.strerror}.") from None
         return
     if not name:
         raise InputError("Name the Space, as owner/name.")

@@ -1,14 +1,12 @@
 """`quantscope report`."""
 
-import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from inspector import InputError
 from views.commands import terminal
-from views.commands.terminal import Dtype, RulesA, RulesB, Source
+from views.commands.terminal import Dtype, Force, RulesA, RulesB, Source
 
 _SNAPSHOT_ENDINGS = (".txt", ".snapshot")
 
@@ -29,13 +27,14 @@ def report(
     tensor: Annotated[str | None, typer.Option(help="A matrix of A to run in the Lab, for the report.")] = None,
     schemes: Annotated[list[str] | None, typer.Option("--scheme", help="For --tensor; repeat for several.")] = None,
     dtype: Dtype = None,
+    force: Force = False,
 ) -> None:
     """Write a model or a comparison as one HTML file, as Markdown, or as a snapshot."""
     import inspector
     from inspector import sharing
     from views import markdown
 
-    path, is_markdown = Path(output), output == "-" or output.lower().endswith((".md", ".markdown"))
+    is_markdown = output == "-" or output.lower().endswith((".md", ".markdown"))
     is_snapshot = output.lower().endswith(_SNAPSHOT_ENDINGS)
     if bool(tensor) != bool(schemes) or (tensor and (is_markdown or is_snapshot)):
         raise InputError("--tensor and --scheme go together, and only with an HTML report.")
@@ -43,15 +42,12 @@ def report(
         raise InputError("A snapshot is of one source.")
     if not (is_markdown or is_snapshot or output.lower().endswith((".html", ".htm"))):
         raise InputError(f"{output} must end in .html, .md or .txt, which says what to write.")
-    terminal.check_not_an_input(path, a, b, rules_a, rules_b)
     catalogues = terminal.open_sides(a, b, dtype, rules_a, rules_b)
+    write = terminal.output_to(output, force=force)
     if is_markdown or is_snapshot:
         text = markdown.summary_of(catalogues) if is_markdown else sharing.snapshot(catalogues[0]) + "\n"
     else:
         from views.report import document
 
         text = document(catalogues, inspector.quantize(catalogues[0], tensor, schemes) if tensor and schemes else None)
-    if output == "-":
-        sys.stdout.write(text)
-    else:
-        terminal.save(path, text)
+    write(text)

@@ -1,8 +1,10 @@
 """What the commands share: their common arguments, tables and progress. Text from a file is never markup."""
 
+import logging
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +15,7 @@ from rich.text import Text
 
 from inspector import Catalogue, InputError
 from inspector.opening import Request
+from parsers.access.output import OutputFile
 from parsers.catalogue import Finding
 from parsers.wording import printable, shortened
 
@@ -31,7 +34,10 @@ Batches = Annotated[
     list[int] | None, typer.Option("--batch", help="Tokens per call; repeat for several. Default: 1, 16 and 256.")
 ]
 Backend = Annotated[str | None, typer.Option(help="triton, cpu or reference. Default: triton if there is a GPU.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace a model's file. An input is never replaced.")]
 
+_STANDARD_OUTPUT = ("-", "/dev/stdout", "/dev/fd/1")
+_WAITS = logging.getLogger("quantscope.waiting")  # for a server that has asked for a pause
 _WIDEST_CELL = 200
 _LEVEL_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold blue"}
 
@@ -77,7 +83,16 @@ def working(message: str) -> Iterator[Callable[[str], None]]:
         yield lambda _: None
         return
     with Console(stderr=True).status(Text(printable(message)), refresh_per_second=2) as status:
-        yield lambda update: status.update(Text(printable(update)))
+
+        def show_wait(record: logging.LogRecord) -> bool:
+            status.update(Text(printable(record.getMessage())))
+            return False  # which keeps it from being printed too
+
+        _WAITS.addFilter(show_wait)
+        try:
+            yield lambda update: status.update(Text(printable(update)))
+        finally:
+            _WAITS.removeFilter(show_wait)
 
 
 @contextmanager
@@ -114,15 +129,10 @@ def open_sides(a: str, b: str | None, dtype: str | None, rules_a: str | None, ru
     return [open_side("A", a, dtype, rules_a), *([open_side("B", b or a, dtype, rules_b)] if b or rules_b else ())]
 
 
-def check_not_an_input(path: Path, *inputs: str | None) -> None:
-    for own in filter(None, inputs):
-        with suppress(OSError, ValueError):
-            if path.expanduser().samefile(Path(own).expanduser()):
-                raise InputError(f"{path} is an input, and inputs are never written to. Name another file.")
-
-
-def save(path: Path, text: str) -> None:
-    try:
-        path.expanduser().write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
-    except OSError as error:
-        raise InputError(f"{path} cannot be written: {error.strerror}.") from None
+def output_to(target: str | Path, *, force: bool) -> Callable[[str], object]:
+    """Checks the destination at once, so call it when the inputs are open. Gives what writes a text there."""
+    if str(target) in _STANDARD_OUTPUT:
+        return sys.stdout.write
+    file = OutputFile(Path(os.path.expanduser(target)), force)  # noqa: PTH111, since Path's raises on an unknown user
+    file.check()
+    return file.write

@@ -1,0 +1,92 @@
+"""The one way to write a file: never over an input, over a model only when forced, and whole or not at all."""
+
+import errno
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from parsers.access import local
+from parsers.errors import InputError
+
+_HEAD_CHARACTERS = 16_384
+_TOKENIZER_TEXTS = ("merges.txt", "vocab.txt", "chat_template.jinja")
+
+
+@dataclass(frozen=True)
+class OutputFile:
+    path: Path
+    force: bool = False  # may replace a model's file, if it is no input
+
+    def check(self) -> None:
+        """Call it once the inputs are open, and before long work. It leaves nothing behind."""
+        with self._explained():
+            if self._check_target():
+                scratch = _scratch_beside(self.path.resolve())
+                scratch.touch(exist_ok=False)
+                scratch.unlink()
+
+    def write(self, text: str) -> None:
+        content = text.encode(errors="backslashreplace")
+        with self._explained():
+            if self._check_target():
+                write_whole(self.path, content)
+            else:
+                self.path.write_bytes(content)
+
+    def _check_target(self) -> bool:
+        """Whether it is a regular file or will be one, and not a device or a pipe."""
+        try:
+            status = self.path.stat()
+        except FileNotFoundError:
+            return True
+        if local.is_input(status):
+            raise InputError(f"{self.path} is an input, and inputs are never written to. Name another file.")
+        if self.path.is_dir():
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+        if not os.access(self.path, os.W_OK):
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+        holds_data = self.path.is_file() or self.path.is_block_device()
+        if holds_data and not self.force and _may_belong_to_a_model(self.path):
+            raise InputError(f"{self.path} looks like part of a model. Name another file, or replace it with --force.")
+        return self.path.is_file()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise InputError(f"{self.path} cannot be written: its folder does not exist.") from None
+        except OSError as error:
+            raise InputError(f"{self.path} cannot be written: {error.strerror}.") from None
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """A full disk or a kill leaves the old file as it was. A link stays a link, and the file keeps its permissions."""
+    target = path.resolve()
+    scratch = _scratch_beside(target)
+    try:
+        with scratch.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        with suppress(FileNotFoundError):
+            shutil.copymode(target, scratch)
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def _scratch_beside(target: Path) -> Path:
+    return target.with_name(f".quantscope-{secrets.token_hex(6)}.part")
+
+
+def _may_belong_to_a_model(path: Path) -> bool:
+    """Weights are binary, and configs, indexes and tokenizers are JSON. No output of ours is either."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        head = file.read(_HEAD_CHARACTERS)
+    is_binary = "\0" in head or "\N{REPLACEMENT CHARACTER}" in head
+    return is_binary or head.lstrip().startswith("{") or path.name in _TOKENIZER_TEXTS
