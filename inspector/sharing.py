@@ -14,6 +14,7 @@ from parsers.errors import InputError
 from parsers.snapshot import paths, text
 
 _UNPINNED = re.compile(r"(?:\bhf:|https?://)(?!\S*[@/][0-9a-f]{40})")
+_ENDING = re.compile(r"\.(gguf|safetensors|json|txt|log)$")
 _WRITTEN: "WeakKeyDictionary[Catalogue, str]" = WeakKeyDictionary()
 
 
@@ -57,6 +58,11 @@ def snapshot(catalogue: Catalogue) -> str:
 
 def shareable(catalogue: Catalogue) -> Catalogue:
     return paths.without_paths(catalogue)
+
+
+def file_stem(catalogue: Catalogue) -> str:
+    """For the name of a report or a snapshot."""
+    return _ENDING.sub("", paths.cleaned(catalogue.name))
 
 
 def _travel(request: Request, source: Catalogue) -> bool:

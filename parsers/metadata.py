@@ -12,6 +12,9 @@ from parsers.catalogue import PerLayer, Shape
 
 UNLISTED_ARRAY = "[an array; --json-array would list it]"
 
+ELLIPSIS = "..."
+
+_LONGEST_SHORTENED = 80
 _MOST_FLATTENED = 32
 _DIGITS = re.compile(r" *[0-9]{1,18} *")
 
@@ -63,6 +66,11 @@ LongArray = PackedArray | ArrayPreview
 def decode_text(data: bytes | bytearray) -> str:
     r"""UTF-8, with any other byte spelled as `\xff`."""
     return data.decode("utf-8", "backslashreplace")
+
+
+def is_shortened(text: str) -> bool:
+    """Whether it looks like what a dump or a log leaves of a long string."""
+    return ELLIPSIS in text and len(text) <= _LONGEST_SHORTENED
 
 
 def count_at(metadata: Mapping[str, Any], *keys: str) -> int | None:

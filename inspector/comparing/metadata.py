@@ -5,9 +5,8 @@ from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from parsers.catalogue import Catalogue
-from parsers.metadata import UNLISTED_ARRAY, ArrayPreview, LongArray, PackedArray
+from parsers.metadata import ELLIPSIS, UNLISTED_ARRAY, ArrayPreview, LongArray, PackedArray, is_shortened
 
-_ELLIPSIS, _LONGEST_SHORTENED = "...", 80
 _ABOUT_THE_TEXT = ("log.", "GGUF.")
 
 
@@ -42,14 +41,10 @@ def _agree(a: Any, b: Any) -> bool:
     if isinstance(a, float) and isinstance(b, float):
         is_rounded = any(x == round(y, 6) for x, y in ((a, b), (b, a)))  # logs print six decimals
         return is_rounded or math.isclose(a, b, rel_tol=1e-6) or (math.isnan(a) and math.isnan(b))
-    if isinstance(a, str) and isinstance(b, str) and any(map(_is_shortened, (a, b))):
-        first, second = (_squeezed(own.partition(_ELLIPSIS)[0] if _is_shortened(own) else own) for own in (a, b))
+    if isinstance(a, str) and isinstance(b, str) and any(map(is_shortened, (a, b))):
+        first, second = (_squeezed(text.partition(ELLIPSIS)[0] if is_shortened(text) else text) for text in (a, b))
         return first.startswith(second) or second.startswith(first)
     return a == b
-
-
-def _is_shortened(text: str) -> bool:
-    return _ELLIPSIS in text and len(text) <= _LONGEST_SHORTENED
 
 
 def _squeezed(text: str) -> str:

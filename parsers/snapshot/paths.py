@@ -4,20 +4,34 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from parsers.catalogue import Catalogue, Tensor
+from parsers.catalogue import Catalogue, Finding, Tensor
+from parsers.metadata import ELLIPSIS, ArrayPreview
 
-_ROOT = r"(?:file://|~|\.{1,2}|[A-Za-z]:|\\\\[^\s\\]+)"
-_WHOLE = re.compile(rf"(?:{_ROOT}[/\\]|/(?=[^\s/]+/))[^\n]*")
-_FOLDER = r"""(?:[^\s"'/\\]*|[\w-]+(?: [\w.()-]+){1,2})[/\\]"""  # of up to three words
-_INSIDE = re.compile(rf"""(?<![^\s"'`=(\[,:])(?:{_ROOT}[/\\]|/(?=[\w.-]+/))(?:{_FOLDER})*""")
-_KEY_OF_A_FILE = re.compile(r"(?:\b|_)(?:file|dataset|dir)$")
+# A file URL, a home, a dot, a drive, a network share, or an environment variable; then a separator.
+_ROOT = r"(?:file://[\w.-]*|~[\w.-]*|\.{1,2}|[A-Za-z]:|\\{2,4}[^\s\\]+|%\w+%|\$\{?\w+\}?)[/\\]"
+_START = rf"""(?<![^\s"'`“‘=(\[{{<>,;:|])(?:{_ROOT}|/(?=\w[\w. -]*(?<! )/|\.\w[\w.-]*/)|(?<!:)//(?=[\w.-]+/))"""
+# In running text, a folder's name takes in spaces until a quote, a colon, an option or the start of another path.
+_LETTER = r"""(?:(?! --\w| (?:~|\.{1,2})?[/\\])[^\n\t"'`/\\:]|(?<=\w)'|:(?=[0-9]))"""
+_FILE_ENDING = r"\.[A-Za-z]{2,11}[,;.)\]]* "  # as in "x.gguf and org/model"
+_FOLDER = rf"""(?:[^\s"'/\\]*+[/\\]|{_LETTER}{{1,255}}+\\|(?:(?!{_FILE_ENDING}){_LETTER}){{1,255}}+/)"""
+_INSIDE = re.compile(rf"{_START}{_FOLDER}*+")
+_WHOLE = re.compile(rf"(?:{_ROOT}|/+(?=[^\s/][^/]*/))(?!.*(?:\s{_START}|://)).*")
+_WEB = ("http://", "https://", "hf:")
+_REPOSITORY = re.compile(r"[\w.-]+/[\w.-]+")
+_KEY_OF_A_FILE = re.compile(r"(?:\b|_)(?:file|dataset|dir|folder)s?$")
+_KEY_OF_A_MODEL = re.compile(r"(?:\b|_)(?:paths?|base_model|model_name|model_id|checkpoint)$")
 
 
 def cleaned(text: str) -> str:
-    """A text that is one path may hold spaces."""
-    if "/" not in text and "\\" not in text:
-        return text
-    return _last_name(text) if _WHOLE.fullmatch(text) and len(text.split()) < 5 else _INSIDE.sub("", text)
+    """A text that is one path may hold anything in its folders' names."""
+    return _last_name(text.strip()) if _WHOLE.fullmatch(text.strip()) else _cleaned_sentence(text)
+
+
+def model_name(name_or_path: str) -> str:
+    """A Hub repository or a web address stays whole. Anything else is a path, even if it is relative."""
+    if name_or_path.startswith(_WEB) or _REPOSITORY.fullmatch(name_or_path):
+        return cleaned(name_or_path)
+    return _last_name(name_or_path)
 
 
 def without_paths(catalogue: Catalogue) -> Catalogue:
@@ -32,10 +46,19 @@ def without_paths(catalogue: Catalogue) -> Catalogue:
         source=cleaned(catalogue.source),
         original=catalogue.original if (catalogue.original or "").startswith("hf:") else None,
         tensors=list(map(_tensor, catalogue.tensors)),
-        metadata={key: _value(key, own) for key, own in catalogue.metadata.items()},
-        findings=[replace(own, message=cleaned(own.message)) for own in catalogue.findings],
+        metadata=_value("", catalogue.metadata),
+        findings=list(map(_finding, catalogue.findings)),
+        rule_faults=tuple(map(_finding, catalogue.rule_faults)),
         summary=summary,
     )
+
+
+def _cleaned_sentence(text: str) -> str:
+    return _INSIDE.sub("", text) if "/" in text or "\\" in text else text
+
+
+def _finding(finding: Finding) -> Finding:
+    return replace(finding, message=_cleaned_sentence(finding.message))
 
 
 def _tensor(tensor: Tensor) -> Tensor:
@@ -48,11 +71,17 @@ def _value(key: str, value: Any) -> Any:
     if key.startswith("tokenizer.") and not key.endswith(("path", "file")):
         return value
     if isinstance(value, str):
-        return _last_name(value) if _KEY_OF_A_FILE.search(key) and "://" not in value else cleaned(value)
+        if _KEY_OF_A_FILE.search(key) and not value.startswith((*_WEB, "[", "{")):
+            return _last_name(value)
+        return model_name(value) if _KEY_OF_A_MODEL.search(key) else cleaned(value)
     if isinstance(value, dict):
-        return {name: _value(name, own) for name, own in value.items()}
-    return [_value(key, own) for own in value] if isinstance(value, list) else value
+        return {cleaned(name): _value(name, item) for name, item in value.items()}
+    if isinstance(value, ArrayPreview):
+        return replace(value, first=tuple(_value(key, item) for item in value.first))
+    return [_value(key, item) for item in value] if isinstance(value, list) else value
 
 
 def _last_name(path: str) -> str:
-    return re.split(r"[/\\]", path.rstrip("/\\"))[-1]
+    """Where a log has cut the path short, what comes last may be a folder."""
+    *folders, name = re.split(r"[/\\]", path.rstrip("/\\"))
+    return ELLIPSIS if folders and name.endswith(ELLIPSIS) else name

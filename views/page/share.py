@@ -1,6 +1,5 @@
 """The dialog that shares a view: as a link, with what it contains, as a snapshot, as a report, or as Markdown."""
 
-import re
 import uuid
 from typing import Any, NamedTuple
 
@@ -49,7 +48,7 @@ class ShareDialog:
     def _download(self, view: View, what: Any) -> Updates:
         """`what` is a side, for its snapshot, or else the report."""
         model, bench = view.models.get(str(what)), view.visit.lab
-        stem = re.sub(r"\.(gguf|safetensors|json|txt|log)$", "", (model or view.models["a"]).catalogue.name)
+        stem = sharing.file_stem((model or view.models["a"]).catalogue)
         if model:
             return self._wiring.download(f"{stem}.snapshot.txt", sharing.snapshot(model.catalogue) + "\n")
         catalogues = [own.catalogue for own in view.models.values()]
