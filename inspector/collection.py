@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 
 from inspector import summary
+from inspector.importance import is_imatrix
 from inspector.opening import Request
 from parsers.catalogue import Catalogue, Tally, Totals
 from parsers.errors import Choice, InputError
@@ -23,7 +24,7 @@ class Member:
     body_totals: Totals | None = None
     preset: str | None = None
     types: tuple[Tally, ...] = ()  # the most bytes first
-    fault: str | None = None  # why it cannot be read, or its first error
+    fault: str | None = None  # why it cannot be read or has no tensors, or its first error
 
     @property
     def is_pending(self) -> bool:
@@ -64,7 +65,10 @@ def _read(request: Request, choice: Choice) -> Member:
         catalogue = replace(request, source=choice.source).open()
     except InputError as error:
         return Member(choice, fault=str(error))
-    fault = next((finding.message for finding in catalogue.findings if finding.level == "error"), None)
+    if is_imatrix(catalogue):
+        return Member(choice, fault="This is an imatrix, not a model.")
+    levels = ("error", "warning") if catalogue.totals.bytes is None and not catalogue.tensors else ("error",)
+    fault = next((finding.message for finding in catalogue.findings if finding.level in levels), None)
     return Member(choice, catalogue.totals, catalogue.body_totals, catalogue.preset, _types(catalogue), fault)
 
 

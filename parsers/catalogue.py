@@ -301,6 +301,7 @@ class Catalogue:
     preset: str | None = None
     original: str | None = None  # the source of the float model, where the metadata names one
     locator: Locator | None = None  # None when there are no weights to read
+    file_bytes: int | None = None  # of the files that hold its tensors, with their headers and padding
     summary: Summary | None = None
     rules: list[RuleLine] = field(default_factory=list)  # the first that matches a module decides
     takes_dtype: bool = False  # the source leaves some types open, for the user to choose
@@ -335,7 +336,7 @@ class Catalogue:
         """The catalogue that rules make of this one. It has no weights, and of the findings keeps the errors."""
         faults = tuple(finding for finding in findings if finding.level != "info")
         findings = [*(finding for finding in self.findings if finding.level == "error"), *findings]
-        changes = {"preset": None, "rules": [], "rule_faults": faults, **changes}
+        changes = {"preset": None, "rules": [], "rule_faults": faults, "file_bytes": None, **changes}
         return replace(self, findings=findings, locator=None, summary=None, takes_dtype=False, base=self, **changes)
 
     @property

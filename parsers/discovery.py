@@ -7,10 +7,13 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import PurePosixPath
 
+from parsers import pipelines
 from parsers.access.opener import Opener, OpenFile
 from parsers.errors import Choice, InputError, SeveralModelsError
 from parsers.formats import format_of
+from parsers.hf import diffusers
 from parsers.hf.quantization import SIDE_FILES
+from parsers.imatrix import legacy
 from parsers.manifests import mlc
 from parsers.safetensors import index
 from parsers.shards import ShardSet
@@ -24,17 +27,24 @@ _INDEX = re.compile(r"\.safetensors\.index(\.\w+)?\.json$")
 _IN_OLLAMA_STORE = re.compile(r"manifests/[^/]+/[^/]+/[^/]+/[^/]+")
 _MOST_SNIFFED, _MOST_SNIFFED_TEXTS = 32, 64
 _LARGEST_SNIFFED_TEXT = 8_000_000
+_MOST_IMATRIX_CANDIDATES, _MOST_REMOTE_IMATRIX_CANDIDATES = 200, 8
+_IMATRIX_TYPE = re.compile(rb"general\.type[\x00\x07\x08]{12}imatrix")  # a string (8) of 7 bytes, in either byte order
 
 
 def only_model(opener: Opener, source: str) -> str:
     """The file that opens the folder's one model. Raises `SeveralModelsError` if there is a choice."""
     sizes = opener.folder.listing()
-    models = _by_name(opener, sizes) or _by_content(opener, sizes) or _descriptions(opener, sizes)
+    found_pipelines = pipelines.find(opener, sizes)
+    models = _without_imatrices(opener, _by_name(opener, sizes) or _by_content(opener, sizes), sizes)
+    models = models or _descriptions(opener, sizes, skip_diffusers=bool(found_pipelines))
+    models = models or {pipeline.index_file: [] for pipeline in found_pipelines}
     if not models:
         found = f" It has {listed(sorted(sizes), 6)}." if sizes else " It is empty."
         raise InputError(f"{source} holds no model, and no text that describes one.{found}")
     if len(models) == 1:
         return next(iter(models))
+    for pipeline in found_pipelines:
+        models |= {name: [] for name in pipelines.files_for_the_rest(pipeline, models, sizes)}
     raise SeveralModelsError(source, [_choice(opener, name, models[name], sizes) for name in sorted(models)])
 
 
@@ -75,11 +85,35 @@ def _by_content(opener: Opener, sizes: Mapping[str, int | None]) -> dict[str, li
     return models
 
 
-def _descriptions(opener: Opener, sizes: Mapping[str, int | None]) -> dict[str, list[str]]:
+def _without_imatrices(
+    opener: Opener, models: dict[str, list[str]], sizes: Mapping[str, int | None]
+) -> dict[str, list[str]]:
+    """Unless there is nothing else. An imatrix is small beside its models, so the smallest files are looked into."""
+    if len(models) < 2:
+        return models
+    most = _MOST_REMOTE_IMATRIX_CANDIDATES if opener.folder.is_remote else _MOST_IMATRIX_CANDIDATES
+    single_files = (name for name, files in models.items() if files == [name] and not name.endswith(".safetensors"))
+    names = sorted(single_files, key=lambda name: sizes[name] or 0)[:most]
+    # With an opener of its own, so that these files do not count among those of the model that is opened.
+    results = Opener(opener.folder, opener.policy).read_each(names, _is_imatrix)
+    imatrices = {name for name, result in zip(names, results, strict=True) if result is True}
+    return {name: files for name, files in models.items() if name not in imatrices} or models
+
+
+def _is_imatrix(file: OpenFile) -> bool:
+    return bool(_IMATRIX_TYPE.search(file.head)) if file.head.startswith(b"GGUF") else legacy.matches(file.head)
+
+
+def _descriptions(opener: Opener, sizes: Mapping[str, int | None], *, skip_diffusers: bool) -> dict[str, list[str]]:
     """The texts that a format recognises. If some lead to weights, the logs and configs beside them are left out."""
 
     def recognise(file: OpenFile) -> TextFormat | None:
-        return next(text_formats_of(Document(file, opener)), None) if cleanup.is_text(file.head) else None
+        if not cleanup.is_text(file.head):
+            return None
+        document = Document(file, opener)
+        if skip_diffusers and diffusers.class_name(document.object):
+            return None
+        return next(text_formats_of(document), None)
 
     small = [name for name, size in sizes.items() if 0 < (size or 0) <= _LARGEST_SNIFFED_TEXT]
     names = sorted(small, key=lambda name: (not name.endswith(".json"), name.count("/"), name))[:_MOST_SNIFFED_TEXTS]

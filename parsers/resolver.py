@@ -1,5 +1,6 @@
 """The one way in: from a source and an access policy to a catalogue."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from parsers import dtypes, examples, formats, limits
@@ -10,6 +11,7 @@ from parsers.access.policy import Policy
 from parsers.access.sources import Folder
 from parsers.catalogue import Catalogue, Finding
 from parsers.errors import InputError
+from parsers.shards import ShardSet
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,14 @@ class Resolver:
         dtype = None if self.dtype is None else dtypes.chosen(self.dtype)
         opener = Opener(folder, self.policy, self.progress)
         pinned = folder.pinned(name) if hasattr(folder, "pinned") else None
-        if not name:
-            from parsers.discovery import only_model  # it loads every format
+        if name:
+            catalogue = formats.read(opener.open(name), opener, dtype)
+        else:
+            from parsers import discovery, pipelines  # they load every format
 
-            name = only_model(opener, source)
-        catalogue = formats.read(opener.open(name), opener, dtype)
+            name = discovery.only_model(opener, source)
+            catalogue = formats.read(opener.open(name), opener, dtype)
+            pipelines.note_left_out(catalogue, name, opener)
         if len(catalogue.tensors) > limits.TENSORS:
             raise InputError(f"{source} lists {len(catalogue.tensors):,} tensors; the limit is {limits.TENSORS:,}.")
         if dtype and not catalogue.takes_dtype:
@@ -56,4 +61,15 @@ class Resolver:
             and any(tensor.storage for tensor in catalogue.tensors)
         ):
             catalogue.locator = opener.locator()
+        if catalogue.locator:
+            catalogue.file_bytes = _file_bytes(catalogue, catalogue.locator.sizes)
         return catalogue
+
+
+def _file_bytes(catalogue: Catalogue, sizes: Mapping[str, int]) -> int | None:
+    """A first shard may hold nothing but metadata. Configs and indexes do not count."""
+    files = {part.file for tensor in catalogue.tensors for part in tensor.parts}
+    if not files <= sizes.keys():
+        return None
+    shard_sets = {ShardSet.of(name) for name in files if name} - {None}
+    return sum(size for name, size in sizes.items() if name in files or ShardSet.of(name) in shard_sets) or None

@@ -37,8 +37,10 @@ def headline(comparison: Comparison) -> list[Line]:
     ratio = abs(growth) / a.bytes if growth and a.bytes else 0
     share = f" · {_sign(growth or 0)}{ratio:.1%}" if ratio >= 0.0005 else ""
     before, after = (phrases.size(own.bytes, own.basis) for own in (a, b))
+    in_a, in_b = map(phrases.what_is_sized, (comparison.a, comparison.b))
+    title = f"Size of {in_a}" if in_a == in_b else f"Size of A's {in_a}, B's {in_b}"
     lines = [
-        Line("size", "Size", before, after, size_change(growth, is_rough) + share),
+        Line("size", title, before, after, size_change(growth, is_rough) + share),
         _bpw("bpw", "Bits per weight", a, b),
     ]
     if any(own.bpw is not None and own.tensors != whole.tensors for own, whole in zip(body, (a, b), strict=True)):

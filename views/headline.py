@@ -87,7 +87,9 @@ def _size(catalogue: Catalogue) -> Tile:
     else:
         rough = "rounded, as the text states" if catalogue.summary else "estimated"
         remark = f"{phrases.exact(totals.bytes)} bytes" if totals.basis == "exact" else rough
-    return Tile("size", "Size", phrases.size(totals.bytes, totals.basis), remark)
+    if catalogue.file_bytes:
+        remark += f"; file size {phrases.size(catalogue.file_bytes)}"
+    return Tile("size", f"Size of {phrases.what_is_sized(catalogue)}", phrases.size(totals.bytes, totals.basis), remark)
 
 
 def _parameters(catalogue: Catalogue, entry: str = "tensor") -> Tile:

@@ -53,12 +53,19 @@ def tally(line: Tally) -> str:
     return byte_size(line.bytes) if line.tensors is None else counted(line.tensors, "tensor")
 
 
-def member_figures(member: Member) -> tuple[str, str, str]:
-    """Its size, its BPW, and that without embeddings and head. A file that was not read has only its own size."""
+def member_figures(member: Member) -> tuple[str, str, str, str]:
+    """The size of its files, which is known before they are read; that of its tensors; BPW; BPW of the layers."""
+    file_size = "" if member.choice.bytes is None else size(member.choice.bytes)
     if member.totals is None or member.body_totals is None:
-        return "" if member.choice.bytes is None else size(member.choice.bytes, "estimated"), "", ""
+        return file_size, "", "", ""
     whole, body = member.totals, member.body_totals
-    return size(whole.bytes, whole.basis), bpw(whole.bpw, whole.basis), bpw(body.bpw, body.basis)
+    return file_size, size(whole.bytes, whole.basis), bpw(whole.bpw, whole.basis), bpw(body.bpw, body.basis)
+
+
+def what_is_sized(catalogue: Catalogue) -> str:
+    """What its total counts. A manifest without its blobs states only the sizes of files."""
+    tallies = catalogue.summary.tallies if catalogue.summary else ()
+    return "files" if tallies and all(line.tensors is None and line.bytes for line in tallies) else "tensors"
 
 
 def mix(types: Sequence[Tally], most: int = 4) -> str:

@@ -10,8 +10,10 @@ from inspector.comparing.distance import Distance
 from inspector.comparing.metadata import Difference, differences
 from inspector.comparing.pairing import pairs_of
 from inspector.comparing.pieces import Pair
+from inspector.importance import is_imatrix
 from inspector.summary import grouped, role_label
 from parsers.catalogue import MAIN_TOWER, Catalogue, Totals
+from parsers.errors import InputError
 from parsers.wording import axes
 
 Relation = Literal["same", "part", "different", "unknown"]
@@ -60,6 +62,12 @@ class Comparison:
     @classmethod
     def of(cls, a: Catalogue, b: Catalogue) -> "Comparison":
         """A summary lists no tensors, and that does not make the other side's its own."""
+        if is_imatrix(a) != is_imatrix(b):
+            imatrix, model = (a, b) if is_imatrix(a) else (b, a)
+            raise InputError(
+                f"{imatrix.name} is an imatrix, which holds no weights, so it cannot be compared with {model.name}. "
+                "To see whether it suits the model, give it to `quantscope check --imatrix`, or attach it in Blocks."
+            )
         return cls(a, b, [] if any(side.summary and not side.tensors for side in (a, b)) else pairs_of(a, b))
 
     @cached_property

@@ -32,6 +32,7 @@ def catalogue_json(catalogue: Catalogue, tensors: Sequence[Tensor], fits: Sequen
         "complete": catalogue.complete,
         "preset": catalogue.preset,
         "totals": asdict(catalogue.totals),
+        "file_bytes": catalogue.file_bytes,
         "totals_without_embeddings": asdict(catalogue.body_totals),
         "totals_quantized": quantized and asdict(quantized.totals) | fields(quantized, ("bits", "activation_bits")),
         "active_parameters": summary.active_parameters(catalogue),
@@ -63,6 +64,7 @@ def collection_json(source: str, members: Iterable[Member]) -> dict[str, Any]:
     models = [
         {
             **fields(member.choice, ("name", "source", "files")),
+            "file_bytes": member.choice.bytes,
             "preset": member.preset,
             "totals": member.totals and asdict(member.totals),
             "totals_without_embeddings": member.body_totals and asdict(member.body_totals),
@@ -83,10 +85,11 @@ def collection_csv(members: Iterable[Member]) -> str:
             *(getattr(own.totals, key, None) for key in _TOTALS),
             own.fault,
             " ".join(f"{tally.label}={tally.bytes or ''}" for tally in own.types),
+            own.choice.bytes,
         )
         for own in members
     )
-    return csv_text([("name", "source", "preset", *_TOTALS, "fault", "bytes_by_type"), *rows])
+    return csv_text([("name", "source", "preset", *_TOTALS, "fault", "bytes_by_type", "file_bytes"), *rows])
 
 
 def _tensor_json(tensor: Tensor) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from parsers.text.document import object_beside
 Config = Mapping[str, Any]
 
 _GENERATES = re.compile("CausalLM|LMHead|ConditionalGeneration")
+_LANGUAGE_MODEL_KEYS = ("text_config", "llm_config", "language_config", "thinker_config", "decoder")
 
 
 def beside(file: OpenFile, opener: Opener, catalogue: Catalogue, name: str = "config.json") -> dict[str, Any]:
@@ -33,9 +34,10 @@ def of_text_model(config: Config) -> Config:
 
 
 def float_type(config: Config) -> str | None:
-    return dtypes.named(
-        text_at(of_text_model(config), "dtype", "torch_dtype") or text_at(config, "dtype", "torch_dtype")
-    )
+    """Saving a model records its dtype at the top level. A nested config keeps that of the model that it came from."""
+    sections = (config, *(object_at(config, key) for key in _LANGUAGE_MODEL_KEYS))
+    stated = (dtypes.named(text_at(section, key)) for section in sections for key in ("dtype", "torch_dtype"))
+    return next(filter(None, stated), None)
 
 
 def architecture(config: Config) -> Architecture:

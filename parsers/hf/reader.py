@@ -6,24 +6,25 @@ from typing import Any
 from parsers import dtypes, estimates, integrity
 from parsers.catalogue import Catalogue, Finding, Part, Shape, Tensor
 from parsers.errors import InputError
-from parsers.hf import checkpoint, qpalette, quantization, shapes
+from parsers.hf import checkpoint, diffusers, qpalette, quantization, shapes
 from parsers.hf import config as hf
 from parsers.hf.quantization import Quantization
 from parsers.metadata import as_shape, count_at, flattened, object_at, text_at
 from parsers.naming.places import assign_places
+from parsers.snapshot import paths
 from parsers.text.document import Document
 from parsers.wording import listed
 
 
 def matches(document: Document) -> bool:
-    own = document.object
-    return bool(text_at(own, "model_type") or "architectures" in own or qpalette.entries(own)) or _is_side_file(
-        document
-    )
+    config = document.object
+    names_a_model = text_at(config, "model_type") or "architectures" in config or diffusers.class_name(config)
+    return bool(names_a_model or qpalette.entries(config)) or _is_side_file(document)
 
 
 def _is_side_file(document: Document) -> bool:
-    return quantization.is_side_file(document.object) and "architectures" not in document.object
+    config = document.object
+    return quantization.is_side_file(config) and "architectures" not in config and not diffusers.class_name(config)
 
 
 def read(document: Document) -> Catalogue:
@@ -59,6 +60,8 @@ def _filled(catalogue: Catalogue, document: Document, config: hf.Config, rules: 
     in_schemes = {qpalette.KEY, "modules", *entries}
     catalogue.metadata |= flattened({key: own for key, own in config.items() if key not in in_schemes}, "config.")
     catalogue.architecture, catalogue.rules = hf.architecture(config), rules.lines()
+    if class_name := diffusers.class_name(config):
+        catalogue.format += f" · diffusers {class_name}"
     catalogue.format += " · Q-Palette" if entries else f" · {rules.title}" if rules.title else ""
     found = _shapes(document, config, catalogue)
     catalogue.takes_dtype = bool(found) and stated_type is None
@@ -101,9 +104,9 @@ def _caveats(catalogue: Catalogue, config: hf.Config, rules: Quantization, assum
 
 
 def _title(document: Document, config: hf.Config) -> str:
-    if stated := text_at(config, "_name_or_path"):
+    if stated := paths.model_name(text_at(config, "_name_or_path") or "").strip("."):
         return stated
-    if document.name not in ("config.json", *quantization.SIDE_FILES):
+    if document.name not in ("config.json", *quantization.SIDE_FILES, *diffusers.INDEX_NAMES):
         return document.name
     return posixpath.join(document.opener.folder.title, document.file.name)
 

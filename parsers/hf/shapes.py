@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 from parsers import limits
 from parsers.catalogue import Shape
 from parsers.errors import InputError
-from parsers.hf import families
-from parsers.hf.config import Config
+from parsers.hf import diffusers, families
+from parsers.hf.config import Config, of_text_model
 from parsers.metadata import flattened, text_at
 
 TIMEOUT_SECONDS = 120
 
 _SIZE_KEY = re.compile(r"(hidden_sizes?|d_model|n_embd|dim|_channels)$")
+_CLASS_KEYS = ("model_type", "architectures")
 _TRANSPOSED_STACKS = ("gpt_oss", "llama4", "qwen3_vl_moe")
 _STACK = re.compile(r"\.experts\.(gate_up_proj|down_proj)$")
 _CONV1D = re.compile(r"\.(c_attn|q_attn|c_proj|c_fc)\.weight$")
@@ -33,8 +34,12 @@ class Shapes(NamedTuple):
 
 def of(config: Config) -> Shapes:
     """Raises `InputError` with the reason if there are none."""
+    if diffusers.class_name(config):
+        raise InputError(diffusers.why_no_shapes(config))
     if families.knows(config):
         return Shapes(families.shapes(config))
+    if not any(map(of_text_model(config).get, _CLASS_KEYS)) and not any(map(config.get, _CLASS_KEYS)):
+        raise InputError("the config has no model_type and no architectures. Open the model's weights instead")
     if not any(_SIZE_KEY.search(key) for key in flattened(config)):  # transformers would fill in its defaults
         raise InputError("the config gives no sizes")
     result = _built(json.dumps(config))

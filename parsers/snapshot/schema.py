@@ -137,6 +137,7 @@ class Snapshot(_Stored):
     summary: Summary | None = None
     rules: list[RuleLine] = []
     takes_dtype: bool = False
+    file_bytes: Count | None = None
 
 
 def to_json(catalogue: live.Catalogue) -> bytes:

@@ -77,7 +77,8 @@ def _show_all(request: Request, several: SeveralModelsError, *, as_json: bool, a
         rows = (
             [own.choice.source, *phrases.member_figures(own), own.fault or phrases.mix(own.types)] for own in members
         )
-        table(("Model", "Size", "BPW", "Without embeddings", "Types, by bytes"), rows, "<>>><")
+        headings = ("Model", "File size", "Size of tensors", "BPW", "Without embeddings", "Types, by bytes")
+        table(headings, rows, "<>>>><")
 
 
 def _describe(catalogue: Catalogue) -> None:
