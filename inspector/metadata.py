@@ -1,12 +1,13 @@
 """Searches a catalogue's metadata, down to the items of its longest arrays."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 from parsers.catalogue import Catalogue
-from parsers.metadata import ArrayPreview, LongArray
+from parsers.metadata import UNLISTED_ARRAY, ArrayPreview, LongArray, is_shortened
 
 _MOST_ITEMS = 200
 
@@ -35,8 +36,27 @@ def search(catalogue: Catalogue, words: str = "") -> list[Entry]:
             items = tuple(enumerate(map(_text, islice(value, _MOST_ITEMS))))
             entries.append(Entry(key, length=len(value), items=items, shortened=isinstance(value, ArrayPreview)))
         elif found := [(position, text) for position, text in enumerate(map(_text, value)) if needle in text.lower()]:
-            entries.append(Entry(key, length=len(value), items=tuple(found[:_MOST_ITEMS]), matches=len(found)))
+            items, shortened = tuple(found[:_MOST_ITEMS]), isinstance(value, ArrayPreview)
+            entries.append(Entry(key, length=len(value), items=items, matches=len(found), shortened=shortened))
     return entries
+
+
+def partly_searched(catalogue: Catalogue) -> list[str]:
+    """The values that a dump, a log or a snapshot has shortened, each with how much of it a search looks at."""
+    is_printed = catalogue.kind.endswith(("-dump", "-log"))
+    return [f"{key} ({extent})" for key, value in catalogue.metadata.items() for extent in _extents(value, is_printed)]
+
+
+def _extents(value: Any, is_printed: bool) -> Iterator[str]:
+    if isinstance(value, ArrayPreview):
+        yield f"{len(value.first):,} of {len(value):,} items"
+    elif value == UNLISTED_ARRAY:
+        yield "none of its items"
+    elif isinstance(value, str) and is_printed and is_shortened(value):
+        yield "part of its text"
+    elif isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        yield from islice((extent for item in items for extent in _extents(item, is_printed)), 1)
 
 
 def _text(value: Any) -> str:

@@ -2,7 +2,7 @@
 
 import gradio as gr
 
-from inspector import metadata
+from inspector import Catalogue, metadata
 from views import markup
 from views.page.site import View
 from views.page.wiring import Updates, Wiring, html
@@ -25,5 +25,15 @@ class MetadataTab:
         return {}
 
     def _draw(self, view: View, words: str | None) -> Updates:
-        entries = metadata.search(view.model.catalogue, words or "")
-        return {self._table: markup.render("metadata", entries=entries, most=_MOST_KEYS, searching=bool(words))}
+        return {self._table: results(view.model.catalogue, words or "")}
+
+
+def results(catalogue: Catalogue, words: str) -> str:
+    searching = bool(words.strip())
+    return markup.render(
+        "metadata",
+        entries=metadata.search(catalogue, words),
+        most=_MOST_KEYS,
+        searching=searching,
+        partly_searched=metadata.partly_searched(catalogue) if searching else [],
+    )
