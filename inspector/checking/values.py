@@ -23,6 +23,13 @@ _SLAB_VALUES = 1 << 22
 _MOST_NAMED = 200
 _INTEGER = re.compile(r"[IU][0-9]+|BOOL")
 _PART = "a part"
+# An adapter starts with one factor at zero, so that it changes nothing: LoRA's B, which some call "up", but A for an
+# embedding; and one factor of LoHa and of LoKr.
+_STARTS_AT_ZERO = re.compile(
+    r"(?:^|[._])(?:lora[._]b|lora(?:_linear_layer|_layer)?[._]up|lora_embedding_a|token_embd\.weight\.lora_a"
+    r"|hada_w2_[ab]|lokr_w1|lokr_w2(?:_b)?)(?:\.|$)",
+    re.IGNORECASE,
+)
 
 
 class _Seen(NamedTuple):
@@ -136,6 +143,11 @@ def _block_in_words(tensor: Tensor, block: stored.OpenBlock) -> str:
 def _zeros(tensors: Sequence[tuple[Tensor, frozenset[int]]]) -> Iterator[Finding]:
     """A bias may well be zero, and so may a norm that is stored less one."""
     empty = [tensor for tensor, filled in tensors if not filled and tensor.role != _PART]
+    untrained = [tensor for tensor in empty if _STARTS_AT_ZERO.search(tensor.name) and not tensor.is_bias]
+    empty = [tensor for tensor in empty if not _STARTS_AT_ZERO.search(tensor.name) or tensor.is_bias]
+    yield from integrity.about(
+        "warning", untrained, "All zeros, as in a LoRA before training, so the adapter changes nothing there"
+    )
     for tensor in (matrices := [own for own in empty if not own.is_vector and not own.is_bias])[:_MOST_NAMED]:
         yield Finding("error", f"{tensor.name} is all zeros.", tensor.name)
     yield from integrity.about("error", matrices[_MOST_NAMED:], "Also all zeros")

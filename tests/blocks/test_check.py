@@ -125,3 +125,23 @@ def test_a_command_is_checked_as_it_is_written(tiny, tiny_gguf, tmp_path):
     assert errors(open_model(tiny_gguf), rules="llama-quantize --allow-requantize a b Q4_0") == []
     with pytest.raises(InputError, match="is an imatrix"):
         check(imatrix, rules="Q4_0")
+
+
+@pytest.mark.parametrize(
+    ("zero", "random"),
+    [
+        ("layers.0.q_proj.lora_B.weight", "layers.0.q_proj.lora_A.weight"),
+        ("layers.0.q_proj.lora_B.default.weight", "layers.0.q_proj.lora_A.default.weight"),
+        ("embed_tokens.lora_embedding_A", "embed_tokens.lora_embedding_B"),
+        ("blk.0.attn_q.weight.lora_b", "blk.0.attn_q.weight.lora_a"),
+        ("lora_unet_mid_to_q.lora_up.weight", "lora_unet_mid_to_q.lora_down.weight"),
+        ("unet.attn1.to_q_lora.up.weight", "unet.attn1.to_q_lora.down.weight"),
+    ],
+)
+def test_a_fresh_lora_has_one_factor_of_zeros(opened, zero, random):
+    def found(zeros, values):
+        arrays = {zeros: np.zeros((8, 4), np.float32), values: gaussian(4, 8)}
+        return [(finding.level, finding.tensor) for finding in check(opened(checkpoints.file_of(arrays)), weights=True)]
+
+    assert found(zero, random) == [("warning", zero)]
+    assert found(random, zero) == [("error", random)]
