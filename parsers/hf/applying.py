@@ -91,7 +91,7 @@ def _misfit(tensor: Tensor, rule: Rule | None) -> bool:
 def _converted(tensor: Tensor, rule: Rule | None, floats: str) -> Tensor:
     """What is left alone keeps its type, unless that is a quantizer's or GGUF's."""
     shape, setting = tensor.shape or (), rule.setting if rule else None
-    packed = quantization.packed(tensor.name, shape, setting) if setting else None
+    packed = quantization.packed(tensor.name, shape, setting, floats) if setting else None
     keeps = tensor.type in dtypes.BITS and not tensor.is_quantized and tensor.gguf_name != tensor.name
     made = packed or estimates.plain(tensor.name, shape, tensor.type if keeps else floats)
     stored = {name: getattr(made, name) for name in _STORED_FIELDS}
@@ -103,9 +103,13 @@ def _reason(tensor: Tensor, rule: Rule | None, *, is_packed: bool) -> str | None
         return "No rule matches it." if tensor.is_matrix else None
     quoted = f"“{shortened(rule.text, 120)}”"
     if not (is_packed and rule.setting):
-        return f"The rule {quoted} {'cannot take this shape' if rule.setting else 'leaves it out'}."
-    short = f" Its inputs do not divide by {rule.setting.group}, so the last group is short."
-    return f"Set by the rule {quoted}.{short * _misfit(tensor, rule)}"
+        quantizes = rule.setting and rule.setting.is_quantized
+        return f"The rule {quoted} {'cannot take this shape' if quantizes else 'leaves it out'}."
+    if _misfit(tensor, rule):
+        return (
+            f"Set by the rule {quoted}. Its inputs do not divide by {rule.setting.group}, so the last group is short."
+        )
+    return f"Set by the rule {quoted}."
 
 
 def _idle(rules: Quantization, modules: list[Module], chosen: list[Rule | None]) -> Iterator[Finding]:

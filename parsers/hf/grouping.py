@@ -13,7 +13,7 @@ from parsers.hf import methods
 from parsers.hf.methods.method import Group, MalformedError, Packed, Setting
 from parsers.hf.modules import Module
 from parsers.hf.parts import is_part, split
-from parsers.hf.quantization import Quantization, predict, scheme_of
+from parsers.hf.quantization import ANY_MATRIX, Quantization, predict, scheme_of
 
 _NUMBERS = re.compile(r"(?<=\.)[0-9]+(?=\.)")
 # What a float weight or its attention may carry along. They add bytes, but are not parameters.
@@ -21,6 +21,7 @@ _OVERHEAD = re.compile(
     r"(input|output|weight)_(global_)?(scale|zero_point)(_2|_ub)?|[kvq]_(scale|zero_point)|prob_scale"
 )
 _SEPARATE = ("bias", "e_score_correction_bias")
+_TYPE_DETAILS = re.compile(r"^B?F[0-9]+(?=-)|-asym")  # what a config does not settle
 _ATTENTION_WEIGHTS = ("k_proj", "qkv_proj", "kv_b_proj", "o_proj")
 
 Members = dict[str, Tensor]  # by suffix
@@ -39,7 +40,10 @@ class Grouper:
         self._quantization, self._expected, self._notes, self._peek = quantization, expected, notes, peek
         self._known: dict[object, tuple[Packed, dict[str, Any], Storage] | str | None] = {}
         self._shapes: dict[object, Shape] = {}  # of sound weights, by their spelling and their largest part
+        self._sound_layouts: set[frozenset[tuple[str, str]]] = set()  # suffixes and dtypes
+        self._suspects: list[tuple[Tensor, Members, str]] = []  # with what a method found wrong
         self._faults: dict[str, list[Tensor]] = defaultdict(list)
+        self._remarks: dict[Finding, list[Tensor]] = defaultdict(list)
         self._disagreements: dict[str, list[Tensor]] = defaultdict(list)
         self._usual = quantization.usual
         self._unclaimed: list[Tensor] = []
@@ -59,6 +63,13 @@ class Grouper:
                 members = {suffix: own for suffix, own in members.items() if suffix not in _SEPARATE}
             if whole := members and self._logical(name, members):
                 owners |= dict.fromkeys(map(id, members.values()), whole)
+        for tensor, members, fault in self._suspects:
+            if self._is_known_layout(tensor.name, members):
+                self._faults[fault].append(tensor)
+                continue
+            self._unclaimed += members.values()
+            for member in members.values():
+                del owners[id(member)]
         for tensor in self._unclaimed:
             tensor.storage = tensor.storage and replace(tensor.storage, caveat="it is one part of a quantized weight")
         for tensor in (tensor for faulty in self._faults.values() for tensor in faulty):
@@ -68,11 +79,25 @@ class Grouper:
     def findings(self) -> Iterator[Finding]:
         for fault, tensors in self._faults.items():
             yield from integrity.about("error", tensors, f"A quantized weight {fault}, so it cannot be decoded")
+        for remark, tensors in self._remarks.items():
+            yield from integrity.about(remark.level, tensors, remark.message)
         message = "Parts of no layout known here are listed as stored, so parameters and BPW are not the model's"
         yield from integrity.about("warning", self._unclaimed, message)
         for difference, tensors in list(self._disagreements.items())[:8]:
             yield from integrity.about("warning", tensors, f"{difference}, and are counted as stored")
         yield from (Finding("warning", f"Nothing here settles it, so {what}.") for what in sorted(self._assumed))
+
+    def _is_known_layout(self, name: str, members: Members) -> bool:
+        """Parts that do not fit are damaged only if their layout is known: from sound weights, or from the config."""
+        suffixes = {suffix for suffix in members if not _OVERHEAD.fullmatch(suffix)}
+        layout = {(suffix, members[suffix].type) for suffix in suffixes}
+        if any(layout <= sound for sound in self._sound_layouts):
+            return True
+        setting = self._quantization.setting(Module(name)) or self._usual
+        configured = setting.stores(setting, *ANY_MATRIX) if setting else {}
+        return not suffixes.isdisjoint(configured) and all(
+            suffix in configured or is_part(suffix) for suffix in suffixes
+        )
 
     def _hand_down_cache_scales(self, modules: dict[str, Members]) -> None:
         """The scales of a quantized KV cache belong to the attention module, which has no weight of its own."""
@@ -109,11 +134,13 @@ class Grouper:
         tensor = Tensor(name=name, shape=None, type="incomplete", bits=None, bytes=size, basis="exact", parts=parts)
         if isinstance(found, str):
             tensor.storage = Storage(codec="packed", quantized=True, caveat=f"it {found}")
-            self._faults[found].append(tensor)
+            self._suspects.append((tensor, members, found))
             return tensor
         packed, tensor.scheme, tensor.storage = found
         tensor.shape, tensor.type, tensor.bits = packed.shape, packed.type, packed.bits
-        tensor.activation_bits = setting.activation_bits if setting else None
+        tensor.activation_bits = setting.activation_bits if setting else packed.activation_bits
+        if packed.finding:
+            self._remarks[packed.finding].append(tensor)
         self._shapes.setdefault(_likeness(tensor), packed.shape)
         self._compare(tensor, setting, packed)
         return tensor
@@ -130,8 +157,10 @@ class Grouper:
                 packed = methods.recognise(
                     Group(parts, setting, self._quantization.title, expected, self._peek, note, self._usual)
                 )
-                if packed and not all(map(_is_sound, parts.values())):
-                    raise MalformedError("has a part whose bytes do not match its shape")
+                if packed:
+                    self._sound_layouts.add(frozenset((suffix, part.dtype) for suffix, part in parts.items()))
+                    if not all(map(_is_sound, parts.values())):
+                        raise MalformedError("has a part whose bytes do not match its shape")
             except MalformedError as error:
                 self._known[key] = str(error)
             else:
@@ -145,12 +174,12 @@ class Grouper:
         return (
             packed,
             scheme_of(packed),
-            Storage(codec="packed", quantized=True, transposed=packed.transposed, recipe=packed.recipe),
+            Storage(codec="packed", quantized=packed.bits < 16, transposed=packed.transposed, recipe=packed.recipe),
         )
 
     def _compare(self, tensor: Tensor, setting: Setting | None, packed: Packed | None) -> None:
         """Producers differ in what they do with routers and other towers by default, so those are not reported."""
-        if not self._quantization.method or not (setting or packed) or not tensor.shape or len(tensor.shape) < 2:
+        if not self._quantization.rules or not (setting or packed) or not tensor.shape or len(tensor.shape) < 2:
             return
         predicted = predict(setting, tensor.shape) if setting else None
         if predicted and packed:
@@ -172,4 +201,4 @@ def _likeness(tensor: Tensor) -> object:
 
 
 def _family(type_name: str) -> str:
-    return type_name.removesuffix("-asym")
+    return _TYPE_DETAILS.sub("", type_name)

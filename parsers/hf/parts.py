@@ -19,7 +19,8 @@ _NESTED = re.compile(r"(.+?)\.(?:weight|linear(?=\.(?:trellis|tlut|lut)))\.(.+)"
 _STACKED = re.compile(r"(.+\.experts\.\w+?_proj)(?:_(blocks|scales|scale|scale_inv|input_scale|weight_scale(?:_2)?))?")
 _PART_SUFFIX = re.compile(
     r"_?(q_?)?weight_\w+|q_?weight|q_(scale\w*|groups|invperm)|qzeros|q?scale_\w+|scales|biases|blocks|g_idx|SCB|W_q"
-    r"|input_\w*scale|\w*absmax|\w*quant_.+|trellis\d?|s[uv]h|_data|_scale|bitmask|compressed"
+    r"|input_\w*scale|\w*absmax|\w*quant_.+|trellis\d?|s[uv]h|_data|_scale|bitmask|compressed|shape|row_offsets|meta"
+    r"|w[ct]?scales?|wzeros|smooth(_factor)?(_orig)?|(proj|lora)_(down|up)"
 )
 
 
@@ -57,6 +58,8 @@ class _Coder:
 
     def values(self, stored: Stored, start: int, stop: int) -> np.ndarray:
         with self._explained():
+            if hasattr(self.recipe, "values"):
+                return self.recipe.values(stored, self.parts, start, stop)
             return self.codes(stored, start, stop).values()
 
     def codes(self, stored: Stored, start: int, stop: int) -> Codes:

@@ -1,7 +1,7 @@
 """A config's quantization: where its producer put it, and what it says about each module."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -17,9 +17,9 @@ from parsers.metadata import object_at, text_at
 from parsers.wording import shortened
 
 SIDE_FILES = ("hf_quant_config.json", "quantize_config.json", "quant_config.json", "quantization_config.json")
+ANY_MATRIX = (4096, 4096)
 
 _KEYS = ("quantization", "quantization_config", "compression_config", "quip_params")
-_ANY_MATRIX = (4096, 4096)
 
 
 class Prediction(NamedTuple):
@@ -48,10 +48,10 @@ def find(config: Config, read_beside: Callable[[str], Config]) -> Section:
 
 
 @lru_cache(maxsize=4096)
-def predict(setting: Setting, shape: Shape) -> Prediction | None:
+def predict(setting: Setting, shape: Shape, float_type: str = "F16") -> Prediction | None:
     """What a setting would store for a matrix, or a stack of them. None if it cannot take that shape."""
     *stack, outputs, inputs = shape
-    stores = setting.stores(setting, outputs, inputs) if outputs and inputs else {}
+    stores = setting.stores(replace(setting, float_type=float_type), outputs, inputs) if outputs and inputs else {}
     parts = {suffix: estimates.part(suffix, dtype, *own) for suffix, (dtype, own) in stores.items()}
     try:
         packed = methods.recognise(Group(parts, setting, "its config", (outputs, inputs)))
@@ -65,9 +65,9 @@ def scheme_of(packed: Packed) -> dict[str, Any]:
     return {"name": packed.type.lower(), "layout": packed.layout, **packed.settings}
 
 
-def packed(name: str, shape: Shape, setting: Setting) -> Tensor | None:
+def packed(name: str, shape: Shape, setting: Setting, float_type: str) -> Tensor | None:
     """An estimate of the weight in that setting. None if the setting cannot take its shape."""
-    if not (predicted := predict(setting, shape)):
+    if not (predicted := predict(setting, shape, float_type)):
         return None
     own, parts = predicted
     scheme = scheme_of(own) | ({"width": "the model's mean"} if setting.is_average else {})
@@ -110,7 +110,7 @@ class Quantization:
 
     def estimate(self, name: str, shape: Shape, float_type: str) -> Tensor:
         setting = self.setting(Module(name, shape))
-        return (setting and packed(name, shape, setting)) or estimates.plain(name, shape, float_type)
+        return (setting and packed(name, shape, setting, float_type)) or estimates.plain(name, shape, float_type)
 
     def lines(self) -> list[RuleLine]:
         """The rules for people, in the order in which they are tried. Neighbours with one outcome share a line."""
@@ -129,7 +129,9 @@ class Quantization:
 def _outcome(setting: Setting | None) -> str:
     if setting is None:
         return "not quantized"
-    predicted = predict(setting, _ANY_MATRIX)
+    if not setting.is_quantized:
+        return f"not quantized, {1 - setting.density:.0%} sparse" if setting.density < 1 else "not quantized"
+    predicted = predict(setting, ANY_MATRIX)
     words = predicted.packed.type if predicted else f"{setting.bits:g} bits"
     words += " on average" if setting.is_average else ""
     return words + (f", {setting.activation_bits:g}-bit activations" if setting.activation_bits else "")

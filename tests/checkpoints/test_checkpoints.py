@@ -78,11 +78,11 @@ def test_a_float_model_with_a_stray_section_is_left_alone(tmp_path):
 
 def test_an_unknown_method_shows_its_raw_tensors(tmp_path):
     catalogue = checkpoint(
-        tmp_path, {"weight": np.zeros((8, 32), "u1"), "weight_scale": scales(1)}, {"quant_method": "bitnet"}
+        tmp_path, {"weight": np.zeros((8, 32), "u1"), "weight_scale": scales(1)}, {"quant_method": "novel"}
     )
     assert [tensor.type for tensor in catalogue.tensors] == ["U8", "F16"]
-    assert "bitnet, is not known" in messages(catalogue, "warning")[0]
-    with pytest.raises(InputError, match="one part of a weight that bitnet quantized"):
+    assert "novel, is not known" in messages(catalogue, "warning")[0]
+    with pytest.raises(InputError, match="one part of a weight that novel quantized"):
         quantize(catalogue, MODULE, ["Q8_0"])
 
 

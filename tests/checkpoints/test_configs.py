@@ -137,6 +137,60 @@ def test_rules_are_matched_as_their_producer_does(section, bits):
     )
 
 
+SMALL = LLAMA | {"num_hidden_layers": 2}
+LINEAR_WEIGHTS, FLOAT_BYTES = 1_310_720, 526_848  # of its 14 linear layers, and of all else
+
+
+@pytest.mark.parametrize(
+    ("section", "type_name", "linear_bytes"),
+    [
+        (
+            {"quant_method": "mxfp8", "weight_block_size": [1, 32], "ignored_layers": [HEAD]},
+            "mxfp8",
+            LINEAR_WEIGHTS * 33 // 32,
+        ),
+        ({"quant_method": "mxfp8"}, "mxfp8", LINEAR_WEIGHTS * 33 // 32),
+        ({"quant_method": "bitnet", "linear_class": "autobitlinear"}, "ternary", LINEAR_WEIGHTS // 4 + 14 * 2),
+        ({"quant_method": "bitnet", "modules_to_not_convert": [HEAD]}, "ternary", LINEAR_WEIGHTS // 4 + 14 * 2),
+        (
+            {"quant_method": "bitnet", "linear_class": "autobitlinear", "quantization_mode": "online"},
+            "BF16",
+            2 * LINEAR_WEIGHTS,
+        ),
+    ],
+)
+def test_sizes_of_mxfp8_and_bitnet(section, type_name, linear_bytes):
+    catalogue = open_model(json.dumps(SMALL | {"quantization_config": section}))
+    assert (catalogue.totals.parameters, catalogue.totals.bytes) == (1_574_144, linear_bytes + FLOAT_BYTES)
+    assert (catalogue.tensor(UP).type, messages(catalogue, "warning")) == (type_name, [])
+
+
+@pytest.mark.parametrize(("version", "words"), [("0.12.2", 26), ("0.21.0", 24)])
+def test_old_compressed_tensors_is_estimated_with_padded_words(version, words):
+    section = {"quant_method": "compressed-tensors", "config_groups": {"g": group(3, "Linear")}, "version": version}
+    assert open_model(json.dumps(SMALL | {"quantization_config": section})).tensor(UP).parts[0].shape == (512, words)
+
+
+@pytest.mark.parametrize("changes", [{}, {"bits": 8}])
+@pytest.mark.parametrize("keys", [("lm_head", "model.embed_tokens"), ("+:.*lm_head$", r"^model\.embed_tokens")])
+@pytest.mark.parametrize("has_head", [False, True])
+def test_gptqs_listed_rules_agree_with_the_head_and_the_embedding(keys, changes, has_head):
+    dynamic = dict.fromkeys(keys, changes) | {"-:.*attn.*": {}}
+    section = {"quant_method": "gptq", "bits": 4, "lm_head": has_head, "dynamic": dynamic}
+    catalogue = open_model(json.dumps(SMALL | {"quantization_config": section}))
+    assert (catalogue.tensor(HEAD).is_quantized, catalogue.tensor("model.embed_tokens").type) == (has_head, "BF16")
+    for key, name in zip(keys, (HEAD, "model.embed_tokens"), strict=True):
+        tensor = catalogue.tensor(name)
+        outcomes = {line.outcome for line in catalogue.rules if key in line.modules}
+        assert outcomes <= {tensor.type if tensor.is_quantized else "not quantized"}
+
+
+def test_an_empty_gptq_override_shields_from_a_later_one():
+    section = {"quant_method": "gptq", "bits": 4, "dynamic": {".*up_proj": {}, ".*mlp": {"bits": 8}}}
+    catalogue = open_model(json.dumps(SMALL | {"quantization_config": section}))
+    assert (catalogue.tensor(UP).bits, catalogue.tensor(GATE).bits) == (4, 8)
+
+
 @pytest.mark.parametrize("model_type", families._FAMILIES)
 @pytest.mark.parametrize(
     "more", [{}, {"num_key_value_heads": 2, "attention_bias": True, "mlp_bias": True, "tie_word_embeddings": True}]

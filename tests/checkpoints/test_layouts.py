@@ -12,7 +12,19 @@ from hypothesis import strategies as st
 
 from inspector import InputError, open_model, quantize, read_weights, scan_blocks
 from inspector.blocks import stored
-from tests.support.checkpoints import E2M1, E4M3, E8M0, MODULE, checkpoint, codes, gptq_parts, packed, scales, spread
+from tests.support.checkpoints import (
+    E2M1,
+    E4M3,
+    E8M0,
+    MODULE,
+    checkpoint,
+    codes,
+    gptq_parts,
+    packed,
+    padded_words,
+    scales,
+    spread,
+)
 from tests.support.files import gaussian, messages
 
 SHAPE = OUT, IN = 64, 192
@@ -28,6 +40,18 @@ def gptq(bits, version="gptq", *, shuffled=True, word="<i4"):
     parts |= {"g_idx": index.astype("<i4")} if shuffled else {}
     section = {"quant_method": "gptq", "bits": bits, "group_size": 32, "sym": False, "checkpoint_format": version}
     return parts, section, f"int{bits}-g32-asym", (q - zero[index].T) * scale[index].T.astype(np.float32)
+
+
+def gptq_3bit_by(quantizer, *, symmetric=False, by_word=True):
+    q, scale = codes(3, *SHAPE), scales(6, OUT)
+    zero = np.full((6, OUT), 4) if symmetric else codes(3, 6, OUT, seed=2)
+    zeros = packed((zero - 1) % 8, 3)
+    if by_word:
+        zeros = (packed(zero, 3, "<u4") - np.uint32([0x24924924, 0x92492492, 0x49249249] * 2)).view("<i4")
+    parts = {"qweight": packed(q, 3).T.copy(), "qzeros": zeros, "scales": scale}
+    section = {"quant_method": "gptq", "bits": 3, "group_size": 32, "sym": symmetric, "meta": {"quantizer": quantizer}}
+    weights = (q - spread(zero.T, SHAPE, 1, 32)) * spread(scale.T, SHAPE, 1, 32)
+    return parts, section, "int3-g32" if symmetric else "int3-g32-asym", weights
 
 
 def gptq_like_gemv():
@@ -67,13 +91,13 @@ def compressed(**weights):
     return {"quant_method": "compressed-tensors", "config_groups": {"g": {"targets": ["Linear"], "weights": weights}}}
 
 
-def pack_quantized(bits, symmetric):
+def pack_quantized(bits, symmetric, pack=packed):
     q, scale, index = codes(bits, *SHAPE), scales(OUT, 6), np.arange(IN) // 32
     zero = np.full((OUT, 6), 2 ** (bits - 1)) if symmetric else codes(bits, OUT, 6, seed=2)
-    parts = {"weight_packed": packed(q, bits), "weight_scale": scale, "weight_shape": np.array(SHAPE)}
+    parts = {"weight_packed": pack(q, bits), "weight_scale": scale, "weight_shape": np.array(SHAPE)}
     if not symmetric:
         index = np.random.default_rng(0).permutation(index)
-        parts |= {"weight_zero_point": packed(zero.T, bits).T.copy(), "weight_g_idx": index.astype("<i4")}
+        parts |= {"weight_zero_point": pack(zero.T, bits).T.copy(), "weight_g_idx": index.astype("<i4")}
     section = compressed(num_bits=bits, group_size=32, symmetric=symmetric)
     return (
         parts,
@@ -114,6 +138,19 @@ def fp8(name, grid, block, suffix="weight_scale"):
     q, scale = gaussian(*SHAPE).astype(E4M3), scales(*grid).astype("f4")
     section = {"quant_method": "fp8", "weight_block_size": block} if "b" in name else None
     return {"weight": q, suffix: scale}, section, name, q.astype("f4") * spread(np.atleast_2d(scale), SHAPE, *block)
+
+
+def fp8_with_block_axes(type_name, grid, block):
+    q, scale = gaussian(*SHAPE).astype(E4M3), scales(*grid).astype("f4")
+    weights = q.astype("f4") * spread(scale.reshape(grid[0], -1), SHAPE, *block)
+    return {"weight": q, "weight_scale": scale}, None, type_name, weights
+
+
+def bitnet(linear_class):
+    q = codes(8, *SHAPE) % 3
+    parts = {"weight": packed(q.reshape(4, -1).T, 2, "u1").reshape(-1, IN), "weight_scale": np.float32([4])}
+    weights = (q - 1) * (4 if linear_class == "autobitlinear" else 0.25)
+    return parts, {"quant_method": "bitnet", "linear_class": linear_class}, "ternary", weights
 
 
 def modelopt_awq():
@@ -161,6 +198,19 @@ DECODED = {
     **{f"gptq-{bits}": partial(gptq, bits) for bits in (2, 3, 4, 8)},
     "gptq-2-g16": gptq_like_gemv,
     "smoothed-int8": smoothed_int8,
+    "gptq-3-old-gptqmodel": partial(gptq_3bit_by, ["optimum:1.24.0", "gptqmodel:5.8.0"]),
+    "gptq-3-old-gptqmodel-as-text": partial(gptq_3bit_by, "gptqmodel:0.9.9-dev0"),
+    "gptq-3-new-gptqmodel": partial(gptq_3bit_by, ["gptqmodel:7.0.0"], by_word=False),
+    "gptq-3-old-zeros-unnamed": partial(gptq_3bit_by, None, symmetric=True),
+    "gptq-3-new-zeros-misnamed": partial(gptq_3bit_by, ["gptqmodel:5.8.0"], symmetric=True, by_word=False),
+    **{
+        f"padded-{bits}-{sym}": partial(pack_quantized, bits, sym, padded_words)
+        for bits in (3, 5, 6, 7)
+        for sym in (True, False)
+    },
+    "fp8-blocks-in-4-axes": partial(fp8_with_block_axes, "fp8-b32", (2, 1, 6, 1), (32, 32)),
+    "fp8-groups-in-3-axes": partial(fp8_with_block_axes, "fp8-g64", (OUT, 3, 1), (1, 64)),
+    **{name: partial(bitnet, name) for name in ("bitlinear", "autobitlinear")},
     "gptq-v2": partial(gptq, 4, "gptq_v2"),
     "gptq-int16": partial(gptq, 4, word="<i2"),
     "auto-round": auto_round,
@@ -229,6 +279,59 @@ def test_damaged_parts_give_a_finding_or_an_error_but_no_traceback(tmp_path, lay
             assert scan_blocks(catalogue, tensor.name).pooled
         except InputError as error:
             assert "up_proj" in str(error)
+
+
+@pytest.mark.parametrize(("stored_zero", "words"), [(4, "not of the config's version"), (1, "values may be wrong")])
+def test_symmetric_3bit_zeros_that_contradict_the_config_are_a_finding(tmp_path, stored_zero, words):
+    parts, section, _, weights = gptq_3bit_by(None, symmetric=True)
+    catalogue = checkpoint(tmp_path, parts | {"qzeros": packed(np.full((6, OUT), stored_zero), 3)}, section)
+    assert words in messages(catalogue, "warning")[0]
+    assert np.allclose(read_weights(catalogue, MODULE), weights) == (stored_zero == 4)
+
+
+@pytest.mark.parametrize("stack", [(), (3,)])
+def test_modelopts_fp8_blocks(tmp_path, stack):
+    q, scale = gaussian(*stack, 256, 384).astype(E4M3), scales(*stack, 2, 3).astype("f4")
+    parts = {"weight": q, "weight_scale": scale[..., :, None, :, None]}
+    catalogue = checkpoint(tmp_path, parts, {"quant_algo": "FP8_PB_WO"})
+    assert (catalogue.tensors[0].type, catalogue.tensors[0].scheme["block"]) == ("fp8-b128", [128, 128])
+    assert catalogue.findings == []
+    expected = q.astype("f4") * spread(scale, q.shape, 128, 128)
+    np.testing.assert_array_equal(read_weights(catalogue, MODULE), expected.reshape(-1, 384))
+
+
+def test_a_grid_of_scales_in_unknown_axes_is_not_read_as_rows(tmp_path):
+    parts = {"weight": gaussian(*SHAPE).astype(E4M3), "weight_scale": scales(1, 2, 2)}
+    assert "weight_scale of 1 × 2 × 2" in messages(checkpoint(tmp_path, parts, {"quant_algo": "FP8_PB_WO"}), "error")[0]
+
+
+@pytest.mark.parametrize(("version", "pack"), [("0.12.2", padded_words), ("0.21.0", packed)])
+def test_the_version_decides_where_a_row_fits_both_packings(tmp_path, version, pack):
+    q, scale = codes(3, 8, 40), scales(8, 1)
+    parts = {"weight_packed": pack(q, 3), "weight_scale": scale, "weight_shape": np.int32([8, 40])}
+    catalogue = checkpoint(tmp_path, parts, compressed(num_bits=3) | {"version": version})
+    np.testing.assert_array_equal(read_weights(catalogue, MODULE), (q - 4) * scale.astype("f4"))
+
+
+def test_padded_words_without_a_weight_shape(tmp_path):
+    parts, section, _, weights = pack_quantized(5, True, padded_words)
+    del parts["weight_shape"]
+    np.testing.assert_allclose(read_weights(checkpoint(tmp_path, parts, section), MODULE), weights, rtol=2e-6)
+
+
+def test_each_matrix_of_a_packed_stack_has_its_zeros(tmp_path):
+    q, zero, scale = codes(4, 3, 16, 64), codes(4, 3, 16, 2, seed=2), scales(3, 16, 2)
+    parts = {"weight_packed": packed(q, 4), "weight_scale": scale, "weight_shape": np.array(q.shape)}
+    parts["weight_zero_point"] = packed(zero.swapaxes(1, 2), 4).swapaxes(1, 2)
+    expected = ((q - spread(zero, q.shape, 1, 32)) * spread(scale, q.shape, 1, 32)).reshape(-1, 64)
+    np.testing.assert_array_equal(read_weights(checkpoint(tmp_path, parts), MODULE, slice(20, 40)), expected[20:40])
+
+
+def test_bitnet_is_packed_as_transformers_does():
+    from transformers.integrations.bitnet import pack_weights
+
+    parts, _, _, weights = bitnet("bitlinear")
+    np.testing.assert_array_equal(pack_weights(torch.from_numpy(np.sign(weights))), parts["weight"])
 
 
 def test_gpt_oss_stacks_decode_as_transformers_does(tmp_path):
@@ -341,6 +444,11 @@ TORCHAO_NOTE = {
             "AWQ gemv_fast",
             4,
             {"qweight": zeros("i2", 16, IN), "scales": zeros("f2", 8, OUT), "qzeros": zeros("f2", 8, OUT)},
+        ),
+        (
+            "Marlin 2:4",
+            4,
+            {"weight_packed": zeros("i4", 6, 128), "scale_packed": zeros("f2", 1, OUT), "meta": zeros("i2", 6, 128)},
         ),
         ("Marlin", 4, {"B": zeros("i4", 12, 128), "s": zeros("f2", 1, OUT)}),
     ],

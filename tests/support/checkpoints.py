@@ -53,6 +53,13 @@ def packed(values, bits, dtype="<i4"):
     )
 
 
+def padded_words(values, bits):
+    """Along the last axis, as many whole codes as fit in each 32-bit word."""
+    per_word = 32 // bits
+    starts = range(0, values.shape[-1], per_word)
+    return np.concatenate([packed(values[..., start : start + per_word], bits) for start in starts], axis=-1)
+
+
 def spread(grid, shape, rows=1, columns=1):
     return grid.astype(np.float32).repeat(rows, -2).repeat(columns, -1)[..., : shape[-2], : shape[-1]]
 

@@ -3,6 +3,7 @@
 from parsers.hf.methods import (
     auto_round,
     awq,
+    bitnet,
     bitsandbytes,
     compressed_tensors,
     exl2,
@@ -15,6 +16,7 @@ from parsers.hf.methods import (
     mxfp4,
     qtip,
     quark,
+    svdquant,
     torchao,
 )
 from parsers.hf.methods.method import Group, Method, Packed, Section
@@ -24,8 +26,8 @@ from parsers.metadata import text_at
 METHODS = tuple(
     module.METHOD
     for module in (
-        *(bitsandbytes, exl3, qtip, exl2, hqq, torchao, mxfp4, awq, gptq),
-        *(modelopt, compressed_tensors, mlx, quark, fp8, auto_round),
+        *(bitsandbytes, exl3, qtip, exl2, hqq, torchao, mxfp4, svdquant, awq, gptq),
+        *(bitnet, modelopt, compressed_tensors, mlx, quark, fp8, auto_round),
     )
 )
 

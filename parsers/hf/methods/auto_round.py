@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from parsers.hf import matching
 from parsers.hf.matching import Patterns
-from parsers.hf.methods import awq, common, compressed_tensors, fp8, gptq
+from parsers.hf.methods import awq, common, compressed_tensors, fp8, gptq, gptq_zeros
 from parsers.hf.methods.method import Method, Rule, Section, Setting, width_at
 from parsers.metadata import count_at, object_at, text_at
 from parsers.wording import listed
@@ -21,7 +21,7 @@ def _setting(entry: Section) -> Setting | None:
     elif "awq" in packing:
         stores, variant = awq.stores, ""
     else:
-        stores, variant = gptq.stores, gptq.V1 if "gptq" in packing else gptq.V2
+        stores, variant = gptq.stores, gptq_zeros.V1 if "gptq" in packing else gptq_zeros.V2
     return Setting(stores, bits, group, 1, entry.get("sym") is not False, activations, variant)
 
 

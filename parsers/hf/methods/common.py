@@ -4,9 +4,17 @@ from collections.abc import Iterator, Mapping
 
 from parsers.hf import matching
 from parsers.hf.matching import Patterns
-from parsers.hf.methods.method import Rule, Setting
+from parsers.hf.methods.method import Rule, Setting, Stores
 from parsers.hf.modules import Module
 from parsers.wording import listed
+
+
+def _stores_no_parts(setting: Setting, outputs: int, inputs: int) -> Stores:
+    return {}
+
+
+# For a config that is understood, and whose weights are saved as plain floats.
+FLOATS = Setting(_stores_no_parts, 16)
 
 
 def is_block_linear(module: Module) -> bool:

@@ -31,10 +31,12 @@ def rules(section: Section, patterns: Patterns) -> Iterator[Rule]:
     rows, group = block if len(block) == 2 and all(block) else (None, None)
     rows = 1 if section.get("quant_method") == "fbgemm_fp8" else rows
     scales = "F8_E8M0" if section.get("scale_fmt") == "ue8m0" and "expert_dtype" in section else "F32"
+    if str(section.get("quant_method")).lower() == "mxfp8":
+        rows, group, scales = 1, 32, "U8"
     yield common.linears(Setting(stores, 8, group, rows, activation_bits=8, variant=f"F8_E4M3:{scales}"))
 
 
-def _recognise(group: Group) -> Packed | None:
+def recognise(group: Group) -> Packed | None:
     dtype = group.dtype("weight")
     if not dtype.startswith(("F8_E4", "F8_E5", "I8")):
         return None
@@ -64,4 +66,4 @@ def _recognise(group: Group) -> Packed | None:
     return scaled.packed(recipe, shape, f"int{bits}-{scaled.sharing(recipe)}{'-asym' * bool(recipe.zeros)}", bits, "I8")
 
 
-METHOD = Method("FP8", ("fp8", "fbgemm_fp8"), rules, _recognise)
+METHOD = Method("FP8", ("fp8", "fbgemm_fp8", "mxfp8"), rules, recognise)

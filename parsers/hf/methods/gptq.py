@@ -3,11 +3,12 @@
     qweight [I·b/32, O]    scales [G, O]    qzeros [G, O·b/32]    g_idx [I]
     weight[o, i] = scales[j, o] × (code[i, o] − zero[j, o]), where j = g_idx[i]
 
-Version 1, the default, stores each zero less one.
+Version 1, the default, stores each zero less one; see `gptq_zeros.py`.
 """
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from parsers.decoding.codes import Anatomy, Codes, Field, integers
 from parsers.decoding.stored import Stored
 from parsers.hf import matching
 from parsers.hf.matching import Patterns
-from parsers.hf.methods import common
+from parsers.hf.methods import common, gptq_zeros
+from parsers.hf.methods.gptq_zeros import V1, V1_BY_WORD, V2
 from parsers.hf.methods.method import (
     Group,
     Method,
@@ -35,9 +37,10 @@ from parsers.metadata import count_at, object_at, text_at
 from parsers.wording import listed
 from quantkernels import bitstream
 
-V1, V2 = "gptq", "gptq_v2"
-
 _OWN_KEYS = {"desc_act", "sym", "damp_percent"}
+_LAYOUTS = {V1: "GPTQ", V1_BY_WORD: "GPTQ", V2: "GPTQ v2"}
+_REGEX_PADDING = re.compile(r"\.[*+]|[\\^$]")
+_HEAD_OR_EMBEDDING = re.compile(r"[\w.]*(lm_head|embed_tokens|embed_in|embed_out|word_embeddings|wte)[\w.]*")
 
 
 def stores(setting: Setting, outputs: int, inputs: int) -> Stores:
@@ -57,7 +60,10 @@ def _setting(section: Section) -> Setting | None:
     bits, layout = width_at(section, "bits") or 4, text_at(section, "checkpoint_format", "format") or V1
     group = count_at({"group_size": 128, **section}, "group_size") or None
     symmetric = section.get("sym") is not False
-    return Setting(_stores_with_index, bits, group, symmetric=symmetric, variant=layout.lower()) if bits < 16 else None
+    variant = layout.lower()
+    if variant == V1 and bits == 3 and gptq_zeros.is_by_old_gptqmodel(section):
+        variant = V1_BY_WORD
+    return Setting(_stores_with_index, bits, group, symmetric=symmetric, variant=variant) if bits < 16 else None
 
 
 def _rules(section: Section, patterns: Patterns) -> Iterator[Rule]:
@@ -74,13 +80,28 @@ def _rules(section: Section, patterns: Patterns) -> Iterator[Rule]:
             return section.get("lm_head") is True
         return common.is_block_linear(module) and (not chosen or module.path.endswith(chosen))
 
-    for key, changes in dynamic.items():
-        if not key.startswith("-:") and isinstance(changes, dict):
-            yield Rule(
-                key, matching.both(is_target, patterns.regex(key.removeprefix("+:"))), _setting({**section, **changes})
-            )
-    text = common.block_linears(None).text + ", and the head" * (section.get("lm_head") is True)
+    yield from _overrides(section, patterns, is_target)
+    text = common.block_linears(None).text
+    if section.get("lm_head") is True:
+        text += ", and the head"
     yield Rule(f"{text}: {listed(chosen, 8)}" if chosen else text, is_target, _setting(section))
+
+
+def _overrides(section: Section, patterns: Patterns, is_target: matching.Matcher) -> Iterator[Rule]:
+    """Naming the head or the embedding does not quantize it. An empty override only shields from later ones."""
+    overrides = {
+        key: changes
+        for key, changes in object_at(section, "dynamic").items()
+        if not key.startswith("-:") and isinstance(changes, dict)
+    }
+    last_change = max((position for position, changes in enumerate(overrides.values()) if changes), default=-1)
+    for position, (key, changes) in enumerate(overrides.items()):
+        pattern = key.removeprefix("+:")
+        matches, path = patterns.regex(pattern), _REGEX_PADDING.sub("", pattern).strip(".")
+        if _HEAD_OR_EMBEDDING.fullmatch(path) and not is_target(matching.Module(f"{path}.weight")):
+            yield Rule(key, matching.both(lambda module: not is_target(module), matches), None)
+        elif position <= last_change:
+            yield Rule(key, matching.both(is_target, matches), _setting({**section, **changes}))
 
 
 @dataclass(frozen=True)
@@ -88,7 +109,7 @@ class _Recipe:
     bits: int
     inputs: int
     group: int
-    zeros_less_one: bool
+    zero_format: str
 
     def codes(self, stored: Stored, parts: Parts, start: int, stop: int) -> Codes:
         """A row is an input. 32 of them end on a word's edge at every width."""
@@ -98,12 +119,13 @@ class _Recipe:
         held = stored.raw(parts["qweight"], first * per_run, min(last * per_run, parts["qweight"].shape[0])).view(word)
         codes = bitstream.unpack(np.ascontiguousarray(held.T).view(np.uint8), self.bits, stop - 32 * first)
         groups, scales = self._groups(stored, parts, start, stop), stored.values(parts["scales"])
+        zeros = gptq_zeros.unpack(stored.raw(parts["qzeros"]).view(word), self.bits, scales.shape[1], self.zero_format)
         return Codes(
             codes=np.ascontiguousarray(codes[:, start - 32 * first :].T),
             levels=integers(self.bits),
             bits=self.bits,
             scales=scales[groups],
-            zeros=self._zeros(stored.raw(parts["qzeros"]).view(word), scales.shape[1])[groups],
+            zeros=zeros[groups].astype(np.float32),
             across=np.arange(scales.shape[1]),
             down=groups,
         )
@@ -116,7 +138,7 @@ class _Recipe:
         held = np.arange(rows.start * self.bits // (8 * word), ceil_div(rows.stop * self.bits, 8 * word))
         zero = groups * zeros.shape[1] * word + column * self.bits // 8
         codes_mean = f"a word from each of its rows, with {self.bits}-bit codes from the lowest bits up"
-        zero_means = f"{self.bits} bits from bit {column * self.bits % 8}" + ": the zero less one" * self.zeros_less_one
+        zero_means = f"{self.bits} bits from bit {column * self.bits % 8}: {gptq_zeros.MEANINGS[self.zero_format]}"
         fields = [
             Field.read(stored, "qweight", codes, (held * codes.shape[1] + column) * word, word, codes_mean),
             Field.elements(stored, "scales", scales, groups * scales.shape[1] + column, "the scale"),
@@ -130,13 +152,6 @@ class _Recipe:
         if "g_idx" not in parts:
             return np.arange(start, stop) // self.group
         return np.frombuffer(stored.read([parts["g_idx"]], 4 * start, 4 * (stop - start)), "<i4").astype(np.intp)
-
-    def _zeros(self, held: np.ndarray, outputs: int) -> np.ndarray:
-        """The ones were taken from whole words, so a zero of 0 has borrowed from its neighbour."""
-        if self.zeros_less_one and 8 % self.bits == 0:
-            held = held + held.dtype.type((256**held.itemsize - 1) // (2**self.bits - 1))
-        zeros = bitstream.unpack(held.view(np.uint8), self.bits, outputs).astype(np.float32)
-        return (zeros + 1) % 2**self.bits if self.zeros_less_one and 8 % self.bits else zeros
 
 
 def _word_type(part: Part) -> np.dtype:
@@ -161,15 +176,19 @@ def _recognise(group: Group) -> Packed | None:
     size = block_length(inputs, groups, setting.group) or 0
     group.check(size, "scales")
     variant = setting.variant if setting.stores in (stores, _stores_with_index) else V1
+    finding = None
+    if variant in _LAYOUTS and setting.symmetric and bits == 3 and zeros.dtype == "I32" and zeros.shape[1] >= 3:
+        variant, finding = gptq_zeros.detect_3bit(group.peek(replace(zeros, bytes=12)), variant)
     return Packed(
         (outputs, inputs),
         group.integer_type(bits, size, inputs, symmetric=setting.symmetric),
         bits,
-        {V1: "GPTQ", V2: "GPTQ v2"}.get(variant, f"GPTQ {variant}"),
-        _Recipe(bits, inputs, size, variant == V1) if variant in (V1, V2) else None,
+        _LAYOUTS.get(variant, f"GPTQ {variant}"),
+        _Recipe(bits, inputs, size, variant) if variant in _LAYOUTS else None,
         transposed=True,
         settings={"group_size": size},
         assumed=None if group.declared else "GPTQ's zeros are taken to be of version 1",
+        finding=finding,
     )
 
 

@@ -6,11 +6,14 @@ whether a checkpoint holds them or a setting predicts them, a method recognises 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from parsers.catalogue import Part, Shape
+import numpy as np
+
+from parsers.catalogue import Finding, Part, Shape
 from parsers.decoding.codes import Anatomy, Codes
 from parsers.decoding.stored import Stored
 from parsers.hf.matching import Matcher, Patterns
@@ -31,6 +34,12 @@ class Setting:
     activation_bits: float | None = None
     variant: str = ""  # the method's own name for a layout or a number format
     is_average: bool = False  # the config gives only the model's mean width
+    density: float = 1  # the share of the weights that a sparse layout stores
+    float_type: str = "F16"  # the model's
+
+    @property
+    def is_quantized(self) -> bool:
+        return self.bits < 16
 
     def groups(self, inputs: int) -> int:
         return ceil_div(inputs, self.group or inputs)
@@ -50,16 +59,24 @@ class Recipe(Protocol):
     def anatomy(self, stored: Stored, parts: Parts, row: int, column: int) -> Anatomy: ...
 
 
+class FloatRecipe(Protocol):
+    """For a layout that has no codes."""
+
+    def values(self, stored: Stored, parts: Parts, start: int, stop: int) -> np.ndarray: ...
+
+
 @dataclass(frozen=True)
 class Packed:
     shape: Shape
     type: str
     bits: float
     layout: str  # for people
-    recipe: Recipe | None = None  # None if this layout is not decoded
+    recipe: Recipe | FloatRecipe | None = None  # None if this layout is not decoded
     transposed: bool = False
     settings: Mapping[str, Any] = field(default_factory=dict)
     assumed: str | None = None  # what had to be taken for granted
+    finding: Finding | None = None  # its message is followed by the names of the tensors
+    activation_bits: float | None = None  # where the layout fixes them
 
 
 class MalformedError(Exception):
@@ -99,6 +116,14 @@ class Group:
                 f"has a {suffix} of {axes(self.parts[suffix].shape)} that does not fit its other parts"
             )
 
+    def stated_shape(self, suffix: str) -> Shape:
+        """The data of a part that holds the weight's shape. Empty if it cannot be had."""
+        element = {"I64": "<i8", "I32": "<i4"}.get(self.dtype(suffix))
+        data = self.peek(self.parts[suffix]) if element else b""
+        if not data or len(data) % np.dtype(element).itemsize:
+            return ()
+        return tuple(np.frombuffer(data, element).tolist())
+
     def integer_type(self, bits: int, size: int, inputs: int, *, symmetric: bool) -> str:
         """As the Lab names its schemes. A row of just one group is still of the config's group size."""
         stated = self.hint.group if self.hint else None
@@ -137,6 +162,12 @@ def block_length(length: int, blocks: int, stated: int | None = None) -> int | N
         return length // blocks
     likely = (stated, 1 << (ceil_div(length, blocks) - 1).bit_length(), length // blocks)
     return next((size for size in likely if size and ceil_div(length, size) == blocks), None)
+
+
+def version_of(text: object) -> tuple[int, ...] | None:
+    """The first three numbers of a library's version, such as `0.14.1.dev11`."""
+    match = re.match(r"v?([0-9]{1,4})\.([0-9]{1,4})(?:\.([0-9]{1,4}))?", str(text))
+    return tuple(map(int, match.groups("0"))) if match else None
 
 
 def width_at(section: Section, *keys: str) -> float | None:

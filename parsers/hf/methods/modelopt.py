@@ -4,8 +4,8 @@
     W4A16_AWQ  weight U8 [O/2, I]: a byte holds signed nibbles of two rows, the even one low; weight_scale [O, G];
                pre_quant_scale [I] multiplies the inputs, and so belongs to the weights
 
-Stacks of experts are stored transposed, as [E, I/2, O]. Its FP8 and INT8 are those of `fp8.py`.
-Its config may say `fp8`, or name no method at all.
+Stacks of experts are stored transposed, as [E, I/2, O]. Its FP8 and INT8 are those of `fp8.py`;
+the scales of FP8 blocks are [O/128, 1, I/128, 1]. Its config may say `fp8`, or name no method at all.
 """
 
 import re

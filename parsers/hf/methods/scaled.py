@@ -35,7 +35,11 @@ class Scaled:
     divided_by: str | None = None
 
     def codes(self, stored: Stored, parts: Parts, start: int, stop: int) -> Codes:
-        matrices, inside = np.divmod(np.arange(start, stop), self.shape[1])
+        return self.with_scales(stored, parts, self.unpacked(stored, parts[self.code_part], start, stop), start)
+
+    def with_scales(self, stored: Stored, parts: Parts, codes: np.ndarray, start: int) -> Codes:
+        """For the codes of some rows, from `start` on."""
+        matrices, inside = np.divmod(np.arange(start, start + len(codes)), self.shape[1])
         down = self._down(matrices, inside)
 
         def by_row(part: Part) -> np.ndarray:
@@ -45,7 +49,7 @@ class Scaled:
         zeros = None
         if self.zeros:
             part = parts[self.zeros]
-            zeros = self._packed_zeros(stored, part)[inside] if part.dtype == "I32" else by_row(part)
+            zeros = self._packed_zeros(stored, part, matrices, inside) if part.dtype == "I32" else by_row(part)
         scales = by_row(replace(parts[self.scales], dtype=self.scale_type or parts[self.scales].dtype))
         for suffix, apply in ((self.times, np.multiply), (self.divided_by, np.divide)):
             if suffix:
@@ -53,7 +57,7 @@ class Scaled:
                 scales = apply(scales, overall[matrices % len(overall), None])
         factors = parts.get("pre_quant_scale")  # it multiplies the inputs, which is the same as multiplying the columns
         return Codes(
-            codes=self.unpacked(stored, parts[self.code_part], start, stop),
+            codes=codes,
             levels=self.levels(),
             bits=self._bits,
             scales=scales * np.float32(self.factor),
@@ -65,10 +69,16 @@ class Scaled:
         )
 
     def anatomy(self, stored: Stored, parts: Parts, row: int, column: int) -> Anatomy:
+        anatomy = self.scale_anatomy(stored, parts, row, column)
+        codes = self.code_field(stored, parts[self.code_part], row, anatomy.columns)
+        return anatomy._replace(fields=[codes, *anatomy.fields])
+
+    def scale_anatomy(self, stored: Stored, parts: Parts, row: int, column: int) -> Anatomy:
+        """All of a block's anatomy but its codes."""
         length = self.block[2] if self.block[2] <= _LONGEST_ANATOMY else _LONGEST_ANATOMY
         columns = range(column - column % length, min(column - column % length + length, self.shape[2]))
         groups = self._down(*divmod(row, self.shape[1])) * self._grid[2] + self._across(stored, parts)[columns]
-        fields = [self.code_field(stored, parts[self.code_part], row, columns)]
+        fields = []
         for suffix, meaning in ((self.scales, "the scale"), (self.zeros, "the zero"), (self.biases, "the bias")):
             if suffix and parts[suffix].dtype != "I32":  # packed zeros lie down the rows
                 part = replace(parts[suffix], dtype=self.scale_type or parts[suffix].dtype)
@@ -86,7 +96,11 @@ class Scaled:
 
     def unpacked(self, stored: Stored, part: Part, start: int, stop: int) -> np.ndarray:
         rows = stored.raw(replace(part, shape=(self.shape[0] * self.shape[1], self.shape[2])), start, stop)
-        return bitstream.unpack(rows, self._bits, self.shape[2])
+        return self.split_rows(rows, self.shape[2])
+
+    def split_rows(self, rows: np.ndarray, count: int) -> np.ndarray:
+        """Rows of bytes into so many codes each."""
+        return bitstream.unpack(rows, self._bits, count)
 
     def levels(self) -> np.ndarray:
         if isinstance(self.code_type, int):
@@ -117,26 +131,39 @@ class Scaled:
             return stored.values(parts["weight_g_idx"]).ravel().astype(np.intp)
         return np.arange(self.shape[2]) // self.block[2]
 
-    def _packed_zeros(self, stored: Stored, part: Part) -> np.ndarray:
-        """Packed like the codes, but down the rows."""
-        columns = np.ascontiguousarray(stored.raw(part).view("<u4").T).view(np.uint8)
-        return bitstream.unpack(columns, int(self.code_type), self.shape[1]).T.astype(np.float32) - self.offset
+    def _packed_zeros(self, stored: Stored, part: Part, matrices: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Packed like the codes, but down the rows of each matrix."""
+        first, last, height = int(matrices[0]), int(matrices[-1]) + 1, part.shape[-2]
+        words = stored.raw(part, first * height, last * height).view("<u4").reshape(last - first, height, -1)
+        columns = np.ascontiguousarray(words.swapaxes(1, 2)).reshape(-1, height).view(np.uint8)
+        zeros = self.split_rows(columns, self.shape[1]).reshape(last - first, -1, self.shape[1])
+        return zeros[matrices - first, :, rows].astype(np.float32) - self.offset
 
 
 def blocks(group: Group, shape: Shape, scales: str) -> tuple[tuple[int, int, int], tuple[int, int, int]]:
     """A weight's shape and its blocks' in three axes, from the shape of its scales."""
-    own, setting = group.need(scales).shape, group.hint
+    counts, setting = _without_block_axes(group.need(scales).shape, len(shape)), group.hint
+    group.check(len(counts) <= len(shape) or math.prod(counts) == max(counts), scales)
     whole = (math.prod(shape[:-2]), shape[-2], shape[-1])
-    if len(own) == len(shape):
-        grid = (math.prod(own[:-2]), own[-2], own[-1])
+    if len(counts) == len(shape):
+        grid = (math.prod(counts[:-2]), counts[-2], counts[-1])
     elif len(shape) > 2:
-        grid = (math.prod(own[:1]), math.prod(own[1:]), 1)
+        grid = (math.prod(counts[:1]), math.prod(counts[1:]), 1)
     else:
-        grid = (1, math.prod(own), 1)
+        grid = (1, math.prod(counts), 1)
     stated = (None, setting.rows, setting.group) if setting else (None, None, None)
     lengths = [block_length(*axis) or 0 for axis in zip(whole, grid, stated, strict=True)]
     group.check(all(lengths), scales)
     return whole, (lengths[0], lengths[1], lengths[2])
+
+
+def _without_block_axes(scales: Shape, rank: int) -> Shape:
+    """Scales may keep the axes that they were reduced over: [row blocks, 1, column blocks, 1], or [rows, groups, 1]."""
+    if len(scales) == rank + 2 and scales[-3] == scales[-1] == 1:
+        return (*scales[:-3], scales[-2])
+    if len(scales) == rank + 1 and scales[-1] == 1:
+        return scales[:-1]
+    return scales
 
 
 def sharing(recipe: Scaled) -> str:
