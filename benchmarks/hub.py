@@ -6,6 +6,7 @@ import struct
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from tests.support.server import FileServer, rate_limit
 
-QUOTA = 3000
+QUOTA, SINGLE_ROWS = 3000, 13_000
 LAYERS, WIDTH, FFN_WIDTH, VOCABULARY = 32, 4096, 11008, 32000  # Llama 2 7B
 NOISE = np.random.default_rng(0).standard_normal(1 << 23).astype(np.float16).tobytes()
 
@@ -66,7 +67,7 @@ def main() -> None:
     hub, cdn = FileServer(), FileServer()
     hub.repositories["org/7b"], hub.cdn, hub.quota = ({"model.safetensors": checkpoint()}, "public"), cdn, QUOTA
     os.environ.update(HF_ENDPOINT=hub.url, HF_HUB_DISABLE_IMPLICIT_TOKEN="1", HF_HUB_DISABLE_TELEMETRY="1")
-    from inspector import open_model, scan_blocks, to_json
+    from inspector import open_model, read_weights, scan_blocks, to_json
 
     def force_429(share: float) -> None:
         if share > 0.5 and not forced:
@@ -83,7 +84,12 @@ def main() -> None:
         resolves = sum("/resolve/" in path for path, _ in hub.requests)
         ranges = f"{len(cdn.requests):,} ranges, {cdn.sent / 1e6:,.0f} MB, {time.perf_counter() - start:.1f} s"
         print(f"{label}: {catalogue.totals.parameters / 1e9:.2f} B parameters, {resolves} to /resolve/, {ranges}")
-    met = hub.resolves <= QUOTA and not hub.faults and results[0] == results[1]
+    hub.resolves, cdn.requests = 0, []
+    with ThreadPoolExecutor(6) as pool:
+        rows = [slice(row, row + 1) for row in range(SINGLE_ROWS)]
+        list(pool.map(lambda row: read_weights(catalogue, "lm_head.weight", row).size, rows))
+    print(f"Rows read one by one: {hub.resolves} more to /resolve/, {len(cdn.requests):,} ranges")
+    met = not hub.limited and not hub.faults and results[0] == results[1]
     print(f"Target, within {QUOTA:,} and the same report and bytes after a 429: {'met' if met else 'missed'}")
     sys.exit(not met)
 

@@ -10,6 +10,7 @@ import pytest
 from inspector import InputError, SeveralModelsError, open_model, read_weights
 from inspector.opening import Request
 from parsers.access import http
+from parsers.access.opener import HEAD_BYTES
 from parsers.access.policy import VISITOR
 from tests.support.files import floats, gaussian, gguf_bytes, gguf_header, safetensors_bytes
 from tests.support.server import COMMIT
@@ -110,7 +111,7 @@ def test_every_spelling_of_a_hub_source_is_pinned_to_its_commit(hub, source):
     assert hub.requests[-1][0] == f"org/repo/resolve/{COMMIT}/sub dir/m.gguf"
 
 
-def test_repository_of_quants_lists_them_without_reading_any(hub):
+def test_repository_of_quants_lists_them_without_reading_past_their_first_bytes(hub):
     hub.repositories["org/repo"] = {"m-Q4_0.gguf": MODEL, "m-Q8_0.gguf": MODEL}, "public"
     with pytest.raises(SeveralModelsError) as raised:
         open_model("hf:org/repo@main")
@@ -118,7 +119,7 @@ def test_repository_of_quants_lists_them_without_reading_any(hub):
         ("hf:org/repo@main/m-Q4_0.gguf", len(MODEL)),
         ("hf:org/repo@main/m-Q8_0.gguf", len(MODEL)),
     ]
-    assert len(hub.requests) == 1
+    assert hub.sent < 2 * HEAD_BYTES + 1000  # enough to tell a model from an imatrix
 
 
 @pytest.mark.parametrize(
