@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 
 from parsers import unreadable
 from parsers.access import pasted
@@ -18,8 +19,12 @@ from parsers.hf import applying as hugging_face
 from parsers.hf import config, quantization
 from parsers.text import cleanup
 from parsers.text.document import Document
+from parsers.wording import listed
 
 _JSON = re.compile(r'\{\s*+"|^\s*+\{')
+_JSON_TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|//.*|#.*|(?s:/\*.*?(?:\*/|\Z))|```[a-z]*+|[{}]|[^\s"{}]++')
+_JSON_FILLER = re.compile(r'["/#`}]|(?:true|false|null|e[+-]|[\W\d])++$')  # of a fragment, or around one
+_MODIFIER = re.compile(r"^[^#\n=]*?Modifier[\"']?:", re.MULTILINE)
 _ADDRESS = re.compile(r"(?:hf|https?|file):|[^=\n]*+$")
 
 
@@ -29,10 +34,15 @@ def apply(catalogue: Catalogue, rules: str, policy: Policy, has_imatrix: bool | 
         raise InputError(f"{catalogue.name} does not give every tensor's shape, so no rules can be applied to it.")
     document = _named(tidy(rules), policy) or _typed(rules, policy)
     text = cleanup.plain(document.raw)
+    if "Modifier" in text and _MODIFIER.search(text) and "quant_method" not in text:
+        from parsers.hf import llm_compressor  # only this needs PyYAML
+
+        return llm_compressor.apply(catalogue, text)
     if command_line.matches(text):
         parsed = command_line.parse(text, lambda name: cleanup.plain(_referred(name, document, policy).raw))
     elif _JSON.search(document.raw):
-        return hugging_face.apply(catalogue, _config(document))
+        result, unused = hugging_face.apply(catalogue, _config(document)), _beside_json(text)
+        return replace(result, findings=[*result.findings, *unused], rule_faults=(*result.rule_faults, *unused))
     else:
         parsed = recipe.parse(text)
     if has_imatrix and parsed.is_command and not parsed.has_imatrix:
@@ -80,8 +90,27 @@ def _file(source: str, policy: Policy) -> Document:
     folder, name = locate(tidy(source), policy)
     opener = Opener(folder, policy)
     if not cleanup.is_text((file := opener.open(name or "config.json")).head):
-        raise unreadable.explain(file, "a text of rules")
+        raise unreadable.explain(file, "a preset, a recipe or a quantization config")
     return Document(file, opener)
+
+
+def _beside_json(text: str) -> list[Finding]:
+    """Reports what stands outside a config. Of several configs, only the longest is read."""
+    lines, unused, objects = text.split("\n"), [], []
+    depth, line, position, is_member = 0, 1, 0, False
+    for token in _JSON_TOKEN.finditer(text):
+        line, position = line + text.count("\n", position, token.start()), token.start()
+        if depth == 0 and token[0] == "{":
+            if not is_member:
+                objects.append(str(line))
+        elif depth == 0 and not _JSON_FILLER.match(token[0]):
+            unused.append(line)
+        depth = max(0, depth + {"{": 1, "}": -1}.get(token[0], 0))
+        is_member = token[0].startswith(":")
+    findings = recipe.unused_lines([(number, lines[number - 1].strip()) for number in dict.fromkeys(unused)])
+    if len(objects) > 1:
+        findings.append(Finding("warning", f"Configs start at lines {listed(objects)}. Only the longest was used."))
+    return findings
 
 
 def _config(document: Document) -> config.Config:

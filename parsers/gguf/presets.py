@@ -17,7 +17,7 @@ _PRESETS = {
     13: "Q3_K_L", 14: "Q4_K_S", 15: "Q4_K_M", 16: "Q5_K_S", 17: "Q5_K_M", 18: "Q6_K", 19: "IQ2_XXS", 20: "IQ2_XS",
     21: "Q2_K_S", 22: "IQ3_XS", 23: "IQ3_XXS", 24: "IQ1_S", 25: "IQ4_NL", 26: "IQ3_S", 27: "IQ3_M", 28: "IQ2_S",
     29: "IQ2_M", 30: "IQ4_XS", 31: "IQ1_M", 32: "BF16", 33: "Q4_0_4_4", 34: "Q4_0_4_8", 35: "Q4_0_8_8", 36: "TQ1_0",
-    37: "TQ2_0", 38: "MXFP4_MOE", 39: "NVFP4", 40: "Q1_0",
+    37: "TQ2_0", 38: "MXFP4_MOE", 39: "NVFP4", 40: "Q1_0", 41: "Q2_0", 42: "F8_E4M3",
     135: "Q6_0", 136: "IQ1_BN", 137: "IQ2_BN", 138: "IQ2_K", 139: "IQ3_K", 140: "IQ4_K", 141: "IQ5_K", 142: "IQ6_K",
     145: "IQ4_KS", 146: "IQ3_KL", 147: "IQ2_KS", 148: "IQ4_KSS", 149: "Q8_KV", 150: "IQ5_KS", 151: "IQ2_KT",
     152: "IQ3_KT", 153: "IQ4_KT", 154: "IQ3_KS", 155: "IQ2_KL", 156: "IQ1_KT",
@@ -26,7 +26,8 @@ _BASE_TYPES = {
     "IQ2_S": "IQ2_XS", "IQ2_M": "IQ2_S", "IQ3_XS": "IQ3_S", "IQ3_M": "IQ3_S", "IQ3_KL": "IQ3_K", "MXFP4_MOE": "MXFP4",
 }
 # fmt: on
-MAINLINE_PRESETS = tuple(name for number, name in _PRESETS.items() if number <= 40 and number not in (33, 34, 35, 39))
+# Those that llama-quantize makes. 33 to 35 are retired, and only the converter writes NVFP4 and F8_E4M3 files.
+MAINLINE_PRESETS = tuple(name for number, name in _PRESETS.items() if number <= 41 and number not in (33, 34, 35, 39))
 
 # What llama-quantize stores when a row is not a whole number of the wanted type's blocks.
 _FALLBACK_TYPES = frozenset({"IQ4_NL", "Q4_0", "Q5_0", "Q5_1", "Q6_0", "Q8_0", "F16"})

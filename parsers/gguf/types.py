@@ -91,7 +91,9 @@ MAINLINE = (
     GgmlType(42, "Q2_0", 64, 18),
 )
 
-_IK_LLAMA = (
+_NOT_DECODED = (GgmlType(43, "F8_E4M3", 1, 1),)
+
+IK_LLAMA = (
     GgmlType(36, "I2_S", 4, 1, tensor_bytes=32),
     GgmlType(41, "Q1_0_G128", 128, 18),
     GgmlType(97, "Q8_0_X4", 32, 34),
@@ -153,7 +155,7 @@ _IK_LLAMA = (
     GgmlType(399, "Q8_K_R8", 256, 258),
 )
 
-_RETIRED = (
+RETIRED = (
     GgmlType(31, "Q4_0_4_4", 32, 18),
     GgmlType(32, "Q4_0_4_8", 32, 18),
     GgmlType(33, "Q4_0_8_8", 32, 18),
@@ -162,7 +164,7 @@ _RETIRED = (
     GgmlType(38, "IQ4_NL_8_8", 32, 18),
 )
 
-_ALL = (*MAINLINE, *_IK_LLAMA, *_RETIRED)
+_ALL = (*MAINLINE, *_NOT_DECODED, *IK_LLAMA, *RETIRED)
 BY_NAME = {kind.name: kind for kind in _ALL}
 
 

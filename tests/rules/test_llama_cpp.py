@@ -1,6 +1,5 @@
 """Presets and overrides against `llama-quantize --dry-run`, on full-sized models that are sparse files."""
 
-import math
 import shlex
 import subprocess
 from dataclasses import replace
@@ -10,8 +9,9 @@ import pytest
 from inspector import InputError, open_model
 from inspector.opening import Request
 from parsers.gguf.presets import MAINLINE_PRESETS
-from tests.support.files import Stored, floats, gaussian, gguf_bytes, gguf_header, messages
+from tests.support.files import floats, gaussian, gguf_bytes, messages
 from tests.support.samples import sample
+from tests.support.sparse_models import applied, types, write
 
 MODELS = {
     "dense": {},
@@ -30,58 +30,6 @@ OVERRIDES = [
 ]
 
 
-class Length:
-    """Stands in for data that is never written."""
-
-    def __init__(self, size):
-        self.size = size
-
-    def __len__(self):
-        return self.size
-
-
-def write(path, *, family="llama", layers=34, width=512, hidden=1024, kv_heads=8, experts=0, tied=False):
-    kv, stack = width // 8 * kv_heads, (experts,) if experts else ()
-    layer = {"attn_norm": (width,), "attn_output": (width, width)}
-    layer |= (
-        {"attn_qkv": (width + 2 * kv, width)}
-        if family == "falcon"
-        else {"attn_q": (width, width), "attn_k": (kv, width), "attn_v": (kv, width)}
-    )
-    for role, shape in {"gate": (hidden, width), "up": (hidden, width), "down": (width, hidden)}.items():
-        layer[f"ffn_{role}{'_exps' * bool(experts)}"] = (*stack, *shape)
-        layer |= {f"ffn_{role}_shexp": shape, "ffn_gate_inp": (experts, width)} if experts > 8 else {}
-    shapes = {"token_embd": (1000, width)} | ({} if tied else {"output": (1000, width)})
-    shapes |= {f"blk.{number}.{role}": shape for number in range(layers) for role, shape in layer.items()}
-    tensors = [
-        Stored(f"{name}.weight", shape, int(len(shape) > 1), Length(math.prod(shape) * (2 if len(shape) > 1 else 4)))
-        for name, shape in shapes.items()
-    ]
-    keys = {"block_count": layers, "context_length": 512, "embedding_length": width, "feed_forward_length": hidden}
-    keys |= {
-        "attention.head_count": 8,
-        "attention.head_count_kv": kv_heads,
-        "expert_count": experts,
-        "expert_used_count": min(experts, 2),
-    }
-    keys |= dict.fromkeys(("attention.layer_norm_rms_epsilon", "attention.layer_norm_epsilon"), 1e-5)
-    header = gguf_header(
-        tensors, {"general.architecture": family} | {f"{family}.{key}": own for key, own in keys.items()}
-    )
-    with path.open("wb") as file:
-        file.write(header)
-        file.truncate(len(header) + -len(header) % 32 + sum(len(own.data) + -len(own.data) % 32 for own in tensors))
-    return path
-
-
-def applied(source, rules):
-    return open_model(source, rules=str(rules))
-
-
-def types(catalogue):
-    return {tensor.name: (tensor.type, tensor.bytes) for tensor in catalogue.tensors}
-
-
 @pytest.mark.parametrize("model", MODELS)
 def test_every_preset_equals_the_dry_run(llama_cpp, tmp_path, opened, model):
     path, imatrix = write(tmp_path / "model.gguf", **MODELS[model]), tmp_path / "imatrix.gguf"
@@ -92,8 +40,9 @@ def test_every_preset_equals_the_dry_run(llama_cpp, tmp_path, opened, model):
     imatrix.write_bytes(
         gguf_bytes(entry, {"imatrix.datasets": ["text"], "imatrix.chunk_count": 1, "imatrix.chunk_size": 8})
     )
-    cases = [("", preset) for preset in MAINLINE_PRESETS]
-    cases += [(OVERRIDES[number % len(OVERRIDES)], preset) for number, preset in enumerate(MAINLINE_PRESETS)]
+    presets = [preset for preset in MAINLINE_PRESETS if preset != "Q2_0"]  # newer than this build
+    cases = [("", preset) for preset in presets]
+    cases += [(OVERRIDES[number % len(OVERRIDES)], preset) for number, preset in enumerate(presets)]
     cases += [(f"--imatrix {imatrix}", preset) for preset in ("Q4_0", "Q5_0", "IQ3_XXS", "IQ4_NL", "IQ4_XS")]
     differences = {}
     for options, preset in [*cases, ("--pure --tensor-type ffn=q8_0", "Q4_0")]:
@@ -162,7 +111,8 @@ def test_idle_and_misfitting_rules_are_findings(model):
     [
         ("Q8_0\nffn_up=q4_k_m", r"at line 2 \(ffn_up=q4_k_m\), is a preset, not a tensor type"),
         ("Q4_K_XL", "Q4_K_XL, at line 1, is not a preset"),
-        ("llama-quantize --prune-layers 1 a.gguf Q8_0", "--prune-layers is not known"),
+        ("llama-quantize --repack a.gguf Q8_0", "--repack is not known"),
+        ("llama-quantize --prune-layers a.gguf Q8_0", "needs layer numbers"),
         ("llama-quantize --tensor-type 'a=q8_0 a.gguf Q8_0", "never closed"),
         ("# nothing\n\n#", "no rules"),
     ],

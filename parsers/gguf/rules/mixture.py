@@ -1,4 +1,4 @@
-"""The type that a preset of llama.cpp gives each tensor, as of build 9222."""
+"""The type that a preset of llama.cpp gives each tensor."""
 
 import re
 from collections import Counter
@@ -6,9 +6,8 @@ from collections.abc import Sequence
 
 from parsers.catalogue import Architecture, at_layer
 from parsers.gguf import presets
+from parsers.gguf.rules.builds import Build
 from parsers.gguf.types import GgmlType
-
-BUILD = 9222
 
 _KINDS = {
     "value": re.compile(r"attn_(v|qkv|kv_b)\.weight"),
@@ -17,6 +16,12 @@ _KINDS = {
     "attention output": re.compile(r"attn_output\.weight"),
     **{kind: re.compile(f"ffn_{kind}") for kind in ("up", "gate", "down")},
 }
+_NEWER_KINDS = _KINDS | {"value": re.compile(r"attn_(v|qkv|qkv_gate|kv_b)\.weight")}
+_KEPT_IN_Q8_0 = {  # by architecture
+    "glm5-next": re.compile(r"attn_q_[ab]|nextn\.eh_proj"),
+    "muse-spark": re.compile(r"ffn_latent|attn_gate\.weight"),
+}
+_EXPERTS = re.compile(r"_(ch)?exps\.")
 _TINY = ("IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ2_M")
 _IQ4 = ("IQ4_NL", "IQ4_XS")
 _RICHER_WITH_EIGHT_EXPERTS = (
@@ -45,7 +50,9 @@ def _gets_more(position: int, count: int) -> bool:
 class Mixture:
     """It counts tensors as they come, so ask in llama-quantize's order, and only for those that it decides."""
 
-    def __init__(self, preset: str, model: Architecture, names: Sequence[str], *, has_imatrix: bool) -> None:
+    def __init__(
+        self, build: Build, preset: str, model: Architecture, names: Sequence[str], *, has_imatrix: bool
+    ) -> None:
         base = presets.base_type(preset)
         assert base
         self.base: GgmlType = base
@@ -56,21 +63,26 @@ class Mixture:
         self._is_70b = self._layers == 80 and (
             model.name in ("qwen2", "olmo", "deci") or (model.name == "llama" and self._sharing > 1)
         )
-        self._values = sum(bool(_KINDS["value"].search(name)) for name in names)
+        self._is_newer, self._kept_in_q8_0 = build is Build.NEWER, _KEPT_IN_Q8_0.get(model.name or "")
+        self._kinds = _NEWER_KINDS if self._is_newer else _KINDS
+        self._values = sum(bool(self._kinds["value"].search(name)) for name in names)
         self._seen: Counter[str | None] = Counter()
 
     def is_head(self, name: str) -> bool:
         return name == "output.weight" or (self._is_tied and is_embedding(name))
 
     def choose(self, name: str, shape: Sequence[int], layer: int | None) -> str:
-        kind = next((kind for kind, pattern in _KINDS.items() if pattern.search(name)), None)
+        if self._kept_in_q8_0 and self._kept_in_q8_0.search(name):
+            return "Q8_0"
+        kind = next((kind for kind, pattern in self._kinds.items() if pattern.search(name)), None)
         position = self._seen[kind]
         self._seen[kind] += 1
         chosen: str | None
         if self.is_head(name):
             chosen = self._head(shape[-1])
         elif self._preset == "MXFP4_MOE":
-            chosen = "MXFP4" if len(shape) > 2 else "Q8_0"
+            is_expert = _EXPERTS.search(name) if self._is_newer else len(shape) > 2
+            chosen = "MXFP4" if is_expert else "Q8_0"
         elif is_embedding(name):
             chosen = self._embedding()
         elif self._preset in _TINY:
@@ -89,7 +101,7 @@ class Mixture:
     def _embedding(self) -> str | None:
         if self._preset in _TINY:
             return self._tiny_upgrade()
-        return {"IQ3_XXS": "IQ3_S", "TQ1_0": "Q4_K", "TQ2_0": "Q4_K"}.get(self._preset)
+        return {"IQ3_XXS": "IQ3_S", "TQ1_0": "Q4_K", "TQ2_0": "Q4_K", "Q2_0": "Q4_K"}.get(self._preset)
 
     def _tiny_upgrade(self) -> str:
         return "IQ3_S" if self._preset in ("IQ2_S", "IQ2_M") else "Q2_K"

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from parsers.errors import InputError
+from parsers.gguf.types import BY_NAME
 
 _TOKEN = re.compile(
-    r"""(?P<skip>[\\^`][ \t]*+\n(?:>[ \t])?|[ \t]++|\#[^\n]*+|```[^\n`]*+|`)  # the continuations of sh, cmd, PowerShell
-      | (?P<end>\n|;|&&?|\|\|?|\d?>>?[^\n;|]*+)
+    r"""(?P<skip>[\\^`][ \t]*+\n(?:>[ \t])?|[ \t]++|\#[^\n]*+  # the continuations of sh, cmd and PowerShell
+                   |```(?:[A-Za-z-]++[ \t]*+(?=\n))?|`|(?<![^\n])>(?=[ \t]|[^\s=]*+=)  # Markdown's fences and quotes
+                   |[\d&]?>>?&?[ \t]*+(?:"[^"\n]*+"|'[^'\n]*+'|[^\s;|&"'])*+)  # a redirection
+      | (?P<end>\n|;|&&?|\|\|?)
       | (?P<word>(?:"[^"]*+"|'[^']*+'|\$\((?:"[^"]*+"|'[^']*+'|[^)"'])*+\)|[|&;>](?=[^\s=]*+=)
                    |(?![\\^`][ \t]*+\n)[^\s"'`;|&>])++)
       | (?P<quote>["'])""",
@@ -23,25 +26,37 @@ _LONGEST_WORD = 1 << 20
 class Word(NamedTuple):
     text: str
     line: int
+    command: int  # counted through the script
 
 
 def commands(script: str) -> Iterator[list[Word]]:
-    """A variable that the script sets to a plain text is expanded. One set by a pipeline keeps its earlier value."""
+    """A variable that the script sets to a plain text is expanded. One set by a pipeline keeps its earlier value.
+
+    An assignment that the script never uses comes out as a command, since a rule looks just the same.
+    """
+    used = {use[1] or use[2] for use in _VARIABLE.finditer(script)}
     variables: dict[str, str] = {}
     words: list[Word] = []
-    line = 1
+    line, command = 1, 0
     for token in _TOKEN.finditer(script + "\n\n"):
         if token["quote"]:
             raise InputError(f"The quotation mark at line {line} is never closed.")
         if token["word"]:
             text = _QUOTED.sub(lambda quoted: quoted[1] or quoted[2] or "", token["word"])
-            words.append(Word(_expanded(text, variables), line))
+            if words and (
+                text.startswith("=") or (words[-1].text.endswith("=") and text.upper() in BY_NAME)
+            ):  # a = q8_0
+                words[-1] = words[-1]._replace(text=words[-1].text + text)
+            else:
+                words.append(Word(_expanded(text, variables), line, command))
         elif token["end"] and words:
-            if len(words) == 1 + (words[0].text == "export") and (match := _ASSIGNMENT.fullmatch(words[-1].text)):
+            is_exported = words[0].text == "export"
+            match = _ASSIGNMENT.fullmatch(words[-1].text) if len(words) == (2 if is_exported else 1) else None
+            if match and match[1] in used:
                 variables |= {} if match[2].startswith("$(") else {match[1]: match[2]}
             else:
                 yield words
-            words = []
+            words, command = [], command + 1
         line += token[0].count("\n")
 
 

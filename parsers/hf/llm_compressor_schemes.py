@@ -1,0 +1,113 @@
+"""The `scheme` or `config_groups` of an llm-compressor modifier, spelled out as a saved config has them."""
+
+import re
+from typing import Any
+
+from parsers.errors import InputError
+from parsers.metadata import as_shape, count_at, object_at, text_at
+from parsers.wording import shortened
+
+Settings = dict[str, Any]
+
+_INT4: Settings = {"num_bits": 4, "group_size": 128}
+_INT8 = {"num_bits": 8, "strategy": "channel"}
+_FP8: Settings = {"num_bits": 8, "type": "float"}
+_MICROSCALED: dict[str, Settings] = {
+    "NVFP4": {"num_bits": 4, "type": "float", "strategy": "tensor_group", "group_size": 16},
+    "MXFP4": {"num_bits": 4, "type": "float", "group_size": 32},
+    "MXFP8": _FP8 | {"group_size": 32},
+}
+# The weights, and the activations' bits.
+_PRESETS: dict[str, tuple[Settings, int | None]] = {
+    "UNQUANTIZED": ({}, None),
+    **{
+        f"W{bits}A{activations}": (_INT4 | {"num_bits": bits}, None if activations == 16 else activations)
+        for activations in (4, 8, 16)
+        for bits in range(2, min(activations, 8) + 1)
+    },
+    **dict.fromkeys(("W8A8", "INT8"), (_INT8, 8)),
+    "W4A16_ASYM": (_INT4 | {"symmetric": False}, None),
+    "W4AFP8": (_INT4, 8),
+    "FP8": (_FP8, 8),
+    "FP8_DYNAMIC": (_FP8 | {"strategy": "channel"}, 8),
+    "FP8_BLOCK": (_FP8 | {"strategy": "block", "block_structure": [128, 128]}, 8),
+    **{name: (weights, count_at(weights, "num_bits")) for name, weights in _MICROSCALED.items()},
+    **{f"{name}A16": (weights, None) for name, weights in _MICROSCALED.items()},
+}
+_STRATEGIES = re.compile(r"tensor|channel|group|tensor_group|block")
+
+
+def config_groups(modifier: str, settings: dict[Any, Any]) -> dict[str, Settings]:
+    scheme, groups = settings.get("scheme"), settings.get("config_groups")
+    if scheme and groups:
+        raise InputError(f"{modifier} has both scheme and config_groups. Give one.")
+    targets = settings.get("targets") or ["Linear"]
+    groups = {scheme: targets} if isinstance(scheme, str) else scheme or groups or {}
+    if not isinstance(groups, dict):
+        raise InputError(f"The scheme or config_groups of {modifier} must be a name or a mapping.")
+    if "weights" in groups:  # one scheme, written out
+        groups = {"scheme": groups}
+    spelled = []
+    for name, group in groups.items():
+        place = f"{shortened(str(name), 40)} of {modifier}"
+        if not isinstance(group, dict):
+            group = _preset(str(name), place) | {"targets": group}
+        if weights := object_at(group, "weights"):
+            spelled.append(
+                _group({"actorder": settings.get("actorder")} | weights, {"targets": targets} | group, place)
+            )
+    return {f"group_{number}": group for number, group in enumerate(spelled)}
+
+
+def module_names(value: object, place: str) -> list[str]:
+    names: list[Any] = value if isinstance(value, list) else [value]
+    if not all(isinstance(name, str) for name in names):
+        raise InputError(f"{place} must list module names, classes or re: patterns.")
+    return names
+
+
+def wastes_bits(group: Settings) -> bool:
+    return group.get("format") == "int-quantized" and group["weights"]["num_bits"] < 8
+
+
+def _preset(name: str, place: str) -> Settings:
+    if name.upper() not in _PRESETS:
+        raise InputError(
+            f"The scheme {place} is not known here. Schemes are W4A16, W8A8, FP8_DYNAMIC, NVFP4 and so on."
+        )
+    weights, activation_bits = _PRESETS[name.upper()]
+    return {"weights": weights, "input_activations": activation_bits and {"num_bits": activation_bits}}
+
+
+def _group(weights: Settings, group: Settings, place: str) -> Settings:
+    """Fills in what llm-compressor infers: the strategy and the storage format."""
+    bits, kind = weights.get("num_bits", 8), (text_at(weights, "type") or "int").lower()
+    if bits not in {"int": range(1, 9), "float": (4, 8)}.get(kind, ()):
+        raise InputError(f"The weights in {place} must be int of 1 to 8 bits, or float of 4 or 8.")
+    group_size, block = count_at(weights, "group_size") or None, weights.get("block_structure")
+    if isinstance(block, str) and (sides := re.fullmatch(r"([0-9]{1,9})x([0-9]{1,9})", block)):
+        block = [int(side) for side in sides.groups()]
+    block = as_shape(block)
+    inferred = "group" if group_size else "channel" if weights.get("group_size") == -1 else "tensor"
+    strategy = (text_at(weights, "strategy") or inferred).lower()
+    if not _STRATEGIES.fullmatch(strategy):
+        raise InputError(f"The strategy {shortened(strategy, 40)} in {place} is not one for weights.")
+    if ("group" in strategy and not group_size) or (strategy == "block" and not (block and len(block) == 2)):
+        raise InputError(f"The strategy {strategy} in {place} needs its group_size or block_structure.")
+    spelled: Settings = {
+        "targets": module_names(group["targets"], f"targets in {place}"),
+        "weights": {
+            "num_bits": int(bits),
+            "type": kind,
+            "strategy": strategy,
+            "group_size": group_size,
+            "block_structure": list(block) if block else None,
+            "symmetric": weights.get("symmetric") is not False,
+            "actorder": "group" if group_size and weights.get("actorder") in (True, "group", "dynamic") else None,
+        },
+    }
+    if activations := object_at(group, "input_activations"):
+        spelled["input_activations"] = {"num_bits": count_at(activations, "num_bits") or 8}
+    if kind == "int":
+        spelled["format"] = text_at(group, "format") or ("int-quantized" if activations else "pack-quantized")
+    return spelled
