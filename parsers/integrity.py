@@ -1,14 +1,12 @@
 """Checks that hold for every container: the data is all there, and names are not repeated."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 
 from parsers.catalogue import Finding, Level, Tensor
 from parsers.layout import Layout
+from parsers.shards import join_advice
 from parsers.wording import byte_size, counted, listed, shortened
-
-_FIRST_PART = re.compile(r"[.-](part1of\d+|split-a+)$")  # of a file that was cut up for uploading
 
 
 def cut_off(file: str, size: int, tensors: Sequence[Tensor]) -> list[Finding]:
@@ -23,7 +21,7 @@ def cut_off(file: str, size: int, tensors: Sequence[Tensor]) -> list[Finding]:
     if not ends:
         return []
     first, last = min(ends)[1], max(ends)[0]
-    remedy = "Join its parts into one file." if _FIRST_PART.search(file) else "Download it again."
+    remedy = join_advice(file) or "Download it again."
     message = (
         f"{file} is cut off: it ends {byte_size(last - size)} before its last tensor does, "
         f"leaving {counted(len(ends), 'tensor')} incomplete from {first} on. {remedy}"

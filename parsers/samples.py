@@ -22,10 +22,12 @@ _HEADERS = {1: npy.read_array_header_1_0, 2: npy.read_array_header_2_0, 3: npy.r
 
 def read_text(source: str, policy: Policy) -> str:
     file = open_file(source, policy)
-    text = cleanup.decode(file.prefix(_MOST_TEXT_BYTES))
-    if not cleanup.is_text(text[:4000].encode(errors="replace")):
+    if not cleanup.is_text(file.head):
         raise InputError(f"{file.name} is not a text.")
-    return text
+    data, end = file.prefix(_MOST_TEXT_BYTES + 1), _MOST_TEXT_BYTES
+    while 0 < end < len(data) and data[end] & 0xC0 == 0x80:  # a longer text is cut between two characters
+        end -= 4
+    return cleanup.decode(data[: end or _MOST_TEXT_BYTES])
 
 
 def plain_text(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Numbered shards: `model-00002-of-00005.gguf` and the like."""
+"""A model in several files: numbered shards (`m-00002-of-00005.gguf`), or one file's bytes (`m.gguf.part2of2`)."""
 
 import re
 from collections.abc import Sequence
@@ -9,6 +9,11 @@ from parsers.errors import InputError, NotFoundError
 from parsers.wording import listed
 
 _NUMBERED = re.compile(r"(?P<stem>.*)-(?P<number>\d{1,6})-of-(?P<count>0?\d{1,5})(?P<ending>(?:\.\w+)*)")
+_BYTE_PART = re.compile(
+    r".*(?:[._-](?:part[._-]?\d+[._-]?of[._-]?\d+(?:\.gguf)?|split[._-][a-z]{1,2})"
+    r"|\.(?:gguf|safetensors)[._-]?(?:(?:part|split|chunk)[._-]?(?:\d+|[a-z]{1,2})|\d{2,4}|a[a-z]|[a-h]))",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,13 @@ class ShardSet:
     def names(self, first: int = 1) -> list[str]:
         numbers = range(first, int(self.count) + 1)
         return [f"{self.stem}-{number:0{self.digits}}-of-{self.count}{self.ending}" for number in numbers]
+
+
+def join_advice(name: str) -> str | None:
+    """What to do with a file that is named as a range of another file's bytes."""
+    if not _BYTE_PART.fullmatch(name):
+        return None
+    return "Join its parts into one file, in order, with `cat` (on Windows, `copy /b`), and open that file."
 
 
 def unread_shards(names: Sequence[str], results: Sequence[object]) -> list[Finding]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from parsers.access.opener import OpenFile
 from parsers.errors import InputError
+from parsers.shards import join_advice
 from parsers.text import cleanup
 from parsers.text.document import Document
 from parsers.wording import byte_size, listed
@@ -55,6 +56,8 @@ def explain_text(document: Document, looked_for: Sequence[str]) -> InputError:
 def _recognised(file: OpenFile) -> InputError | None:
     if not file.head:
         return InputError(f"{file.name} is empty (0 bytes). Download or copy it again.")
+    if advice := join_advice(file.name):
+        return InputError(f"{file.name} has no header: by its name, it is one part of a file that was cut up. {advice}")
     for signature, kind, remedy in _SIGNATURES:
         if file.head.startswith(signature):
             return InputError(f"{file.name} is {kind}. {remedy}")

@@ -12,6 +12,7 @@ NAME = "Pasted text"
 # What no path or address holds: a line break, JSON, a table's cells, a log's record, a snapshot, or a great many words.
 _TEXT = re.compile(
     r"""^snapshot:|[\n\r]|\{\s*+"|\s\|\s|Linear\(\d|\],\s*+type\s*+=|,"\(\d|:shape=\(|^(?:\S++\s++){40}"""
+    r"|\barchitecture\s++\S++\s++parameters\s++\d|\.weight\s++\w++\s++\[\d"
 )
 
 

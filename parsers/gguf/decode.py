@@ -9,6 +9,7 @@ from parsers.decoding import elements
 from parsers.decoding.codes import Anatomy, Codes, Field
 from parsers.decoding.elements import Blocks, not_decoded
 from parsers.decoding.stored import Decoder, Stored, blockwise
+from parsers.errors import NotDecodedError
 from parsers.gguf.blocks import LAYOUTS
 from parsers.gguf.types import BY_NAME, MAINLINE, GgmlType
 
@@ -20,7 +21,7 @@ _CACHED_VALUES = 1 << 18
 def decoder(tensor: Tensor) -> Decoder:
     kind, big_endian = _kind(tensor), bool(tensor.storage and tensor.storage.big_endian)
     if kind.quantized:
-        return blockwise(tensor, Blocks(kind.block, kind.block_bytes, coder(tensor).values))
+        return blockwise(tensor, Blocks(kind.block, kind.block_bytes, _coder(tensor).values))
     if kind.name in ("F16", "BF16"):
         decode, order = elements.decoder(kind.name, tensor.name).decode, ">u2" if big_endian else "<u2"
         return blockwise(
@@ -77,6 +78,15 @@ class _Coder:
 
 
 def coder(tensor: Tensor) -> _Coder:
+    if tensor.stored_width % (block := _kind(tensor).block):
+        raise NotDecodedError(
+            f"{tensor.name} was reshaped before it was quantized, so its blocks of {block} span its rows of "
+            f"{tensor.stored_width:,}. Its values can be read, but not its blocks."
+        )
+    return _coder(tensor)
+
+
+def _coder(tensor: Tensor) -> _Coder:
     kind, big_endian = _kind(tensor), bool(tensor.storage and tensor.storage.big_endian)
     if big_endian and (LAYOUTS[kind.name].levels is None or kind.name == "Q8_K"):  # no converter defines their order
         raise not_decoded(tensor.name, f"big-endian {kind.name}")

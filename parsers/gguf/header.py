@@ -19,6 +19,7 @@ from parsers.access.opener import OpenFile
 from parsers.catalogue import Shape
 from parsers.errors import InputError
 from parsers.metadata import PackedArray, decode_text
+from parsers.shards import join_advice
 from parsers.wording import byte_size, shortened
 
 MAGIC = b"GGUF"
@@ -68,7 +69,7 @@ def read_header(file: OpenFile) -> Header:
         header.stops_short = f"{file.name} is cut off: {stop}."
         if header.tensor_count:
             header.stops_short += f" It claims {header.tensor_count:,} tensors, and lists {len(header.records):,}."
-        header.stops_short += " Download it again."
+        header.stops_short += f" {join_advice(file.name) or 'Download it again.'}"
         if not header.metadata and not header.records:
             raise InputError(header.stops_short) from None
     return walk.header

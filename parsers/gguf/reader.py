@@ -4,14 +4,16 @@ import posixpath
 
 from parsers import integrity
 from parsers.access.opener import Opener, OpenFile
-from parsers.catalogue import Catalogue, Finding
+from parsers.catalogue import Catalogue, Finding, Tensor
 from parsers.errors import InputError
-from parsers.gguf.header import Header, read_header
+from parsers.gguf.header import MAGIC, Header, read_header
 from parsers.gguf.model import describe
 from parsers.gguf.sizing import sized_tensors
 from parsers.imatrix import entries as imatrix
 from parsers.metadata import count_at
 from parsers.shards import ShardSet, unread_shards
+
+_MOST_PADDING = 65_536
 
 
 def read(file: OpenFile, opener: Opener) -> Catalogue:
@@ -19,9 +21,14 @@ def read(file: OpenFile, opener: Opener) -> Catalogue:
     catalogue = Catalogue(name=posixpath.basename(file.name), kind="gguf", format=f"GGUF v{given.version}", tensors=[])
     if given.big_endian:
         catalogue.format += ", big-endian"
-    headers = _all_shards(given, opener, catalogue) if _shard_count(given) > 1 else [given]
+    sized = sized_tensors(given)
+    headers = [given]
+    if second := _second_gguf(file, given, sized[0]):
+        _note_joined(given, second, catalogue)
+    elif _shard_count(given) > 1:
+        headers = _all_shards(given, opener, catalogue)
     for header in headers:
-        tensors, findings = sized_tensors(header)
+        tensors, findings = sized if header is given else sized_tensors(header)
         catalogue.tensors += tensors
         catalogue.findings += findings
         catalogue.metadata |= {key: value for key, value in header.metadata.items() if key not in catalogue.metadata}
@@ -43,6 +50,32 @@ def read(file: OpenFile, opener: Opener) -> Catalogue:
 
 def _shard_count(header: Header) -> int:
     return count_at(header.metadata, "split.count") or 1  # a merged file keeps the key, as 0
+
+
+def _second_gguf(file: OpenFile, header: Header, tensors: list[Tensor]) -> int | None:
+    """The offset of another GGUF file that was appended to this one, with or without padding between them."""
+    if header.data_start is None:
+        return None
+    end = max((part.span.stop for tensor in tensors for part in tensor.parts), default=header.data_start)
+    padding = min(header.alignment, _MOST_PADDING)
+    if file.size <= end + padding:
+        return None
+    start = end if tensors else max(end - padding, len(MAGIC))
+    position = file.read(range(start, end + padding + len(MAGIC))).rfind(MAGIC)
+    return start + position if position >= 0 else None
+
+
+def _note_joined(header: Header, offset: int, catalogue: Catalogue) -> None:
+    message = f"A second GGUF follows the first in {header.file}, at byte {offset:,}. The totals cover the first only."
+    if (count := _shard_count(header)) == 1:
+        catalogue.findings.append(Finding("warning", f"{message} llama.cpp ignores the rest."))
+        return
+    message += (
+        " Shards cannot be joined with `cat`. Merge the original shards with "
+        f"`llama-gguf-split --merge NAME-00001-of-{count:05}.gguf NAME.gguf`, or open any one of them."
+    )
+    catalogue.findings.append(Finding("error", message))
+    catalogue.complete = False
 
 
 def _all_shards(given: Header, opener: Opener, catalogue: Catalogue) -> list[Header]:

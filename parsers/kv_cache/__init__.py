@@ -7,7 +7,7 @@ from parsers.kv_cache.settings import Settings
 
 __all__ = ["CACHE_TYPES", "Cache", "UnknownCacheError", "cache_of"]
 
-_TEXTS = ("gguf-dump", "load-log", "quantize-log")
+_TEXTS = ("gguf-dump", "load-log", "quantize-log", "ollama-show")
 
 
 def cache_of(catalogue: Catalogue) -> Cache:

@@ -4,15 +4,15 @@ Two things are left to the parsers, because they cannot be undone: other text ar
 breaks. So a parser scans for records, and never counts on lines.
 """
 
-import codecs
 import html
-import json
+import math
 import re
 from collections import Counter
 from html.parser import HTMLParser
 from itertools import pairwise
 
-_CONTROL_OR_INVALID = re.compile("[\x00-\x07\x0e-\x1a\x1c-\x1f\ufffd]")
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]  # the last takes any bytes, so one always fits
+_CONTROL = re.compile("[\x01-\x07\x0e-\x1a\x1c-\x1f\x7f]|\0{4}")  # single NULs are UTF-16 without a BOM
 _HTML = re.compile(r"<(?:!doctype html|html|head|body|div|pre|table)\b", re.IGNORECASE)
 _HTML_BREAK = re.compile(r"<br ?/?>\n?")
 _MARKDOWN_ESCAPE = re.compile(r"\\(?=[_*\[\]|#])")
@@ -39,32 +39,26 @@ _TIME_STAMP = re.compile(
     re.VERBOSE | re.MULTILINE,
 )
 _LEAST_ESCAPED_BREAKS, _NARROWEST_WRAP = 20, 40
-_MOST_ODD_SHARE = 0.05
+_MOST_CONTROL_SHARE = 0.04
 _LEAST_REPEATS = 3  # fewer stamps or line numbers than this are more likely content
 
 
-def _as_cp1252(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+def decode(data: bytes | bytearray) -> str:
+    """The least sample leaves the choice to a BOM and to what is valid.
 
+    The library scores a sample as prose, and would pass over valid UTF-8 that is full of colour codes or tokens.
+    """
+    from charset_normalizer import from_bytes
 
-codecs.register_error("stray-cp1252", _as_cp1252)
+    matches = from_bytes(
+        data, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    )
+    return str(matches.best())
 
 
 def is_text(head: bytes) -> bool:
-    text = head.decode(_encoding(head), "replace")
-    odd = len(_CONTROL_OR_INVALID.findall(text)) - head.count(0xA0)  # Windows-1252's no-break space can abound
-    return odd <= _MOST_ODD_SHARE * len(text)
-
-
-def decode(data: bytes | bytearray) -> str:
-    """A byte that is not UTF-8 is taken as Windows-1252, and the text around it is left alone."""
-    encoding = _encoding(data)
-    return data.decode(encoding, "stray-cp1252" if encoding.startswith("utf-8") else "replace")
-
-
-def _encoding(data: bytes | bytearray) -> str:
-    return json.detect_encoding(data) if 0 in data[:256] else "utf-8-sig"
+    text = decode(head)
+    return len(_CONTROL.findall(text)) <= _MOST_CONTROL_SHARE * len(text)
 
 
 def is_html(text: str) -> bool:

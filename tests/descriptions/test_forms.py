@@ -11,7 +11,10 @@ from hypothesis import strategies as st
 
 from inspector import InputError, open_model, to_json
 from inspector.export import dumps
+from parsers import samples
+from parsers.access.policy import OWNER
 from parsers.examples import TEXTS
+from parsers.text import cleanup
 from tests.support.files import messages
 from tests.support.forms import FORMS
 from tests.support.processes import QUANTSCOPE
@@ -142,6 +145,21 @@ def test_valid_json_keeps_its_strings_as_they_are(opened):
     assert opened(json.dumps({name: {"offset": 0, "shape": [4]}}, ensure_ascii=False).encode()).tensors[0].name == name
 
 
-def test_one_invalid_byte_leaves_the_rest_of_the_utf_8_alone(opened):
-    log = "llama_model_loader: - kv 0: general.name str = Ġ模型\n".encode() + b"\xc4...\n- type f32: 1 tensors\n"
-    assert opened(log).metadata["general.name"] == "Ġ模型"
+def test_a_character_that_llama_cpp_cut_in_half_costs_no_key(opened):
+    key = "llama_model_loader: - kv 0: {} str = {}".format
+    log = key("a", "Ġ模型").encode() + b"\xc4...\n" + key("b", "whole\n- type f32: 1 tensors\n").encode()
+    catalogue = opened(log)
+    assert (list(catalogue.metadata), catalogue.metadata["b"], catalogue.totals.tensors) == (["a", "b"], "whole", 1)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("text", ['["Ġ t", "â Ģ", "▁x", "Ċ"] ', "\x1b[1mé\x1b[0m", "模型量化。", "Привет\n", "█─✓😀"])
+def test_text_that_is_not_prose_keeps_its_characters(text, encoding):
+    data = (text * 3001).encode(encoding)
+    assert cleanup.is_text(data[:16_384])
+    assert cleanup.decode(data) == text * 3001
+
+
+def test_a_long_text_is_cut_between_characters(tmp_path):
+    (tmp_path / "text").write_text("模型量化模型量\n" * 200_000, "utf-8")
+    assert set(samples.read_text(str(tmp_path / "text"), OWNER)) == set("模型量化\n")

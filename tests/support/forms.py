@@ -62,7 +62,7 @@ FORMS = {name: lambda text, change=change: change(text).encode() for name, chang
     "bom": lambda text: text.encode("utf-8-sig"),
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be-without-bom": lambda text: text.encode("utf-16-be"),
-    "invalid-utf-8": lambda text: b"\xff\xfe\xc4 note\n" + text.encode() + b"\n\xe2\x96",
+    "invalid-utf-8": lambda text: b"\xc4\xff\x81 note\n" + text.encode() + b"\n\xe2\x96",
     "windows-1252": lambda text: text.replace(" ", "\xa0").encode("cp1252", "replace"),
     "spreadsheet-unicode": lambda text: _one_column(text).encode("utf-16"),
 }

@@ -11,7 +11,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from parsers.catalogue import Catalogue, Finding, Summary, Tally, Totals
-from parsers.gguf.text import listing, loader
+from parsers.gguf.text import hyperparameters, listing, loader, quantize_log
 from parsers.gguf.text.listing import COUNT, DECIMAL, DIMS, NAME, TYPE
 from parsers.gguf.types import BY_NAME
 from parsers.text.claims import Claim
@@ -19,24 +19,21 @@ from parsers.text.document import Document
 
 _ROW = re.compile(rf"tensor\s++({COUNT})(?:,\s*+split\s++{COUNT})?:\s*+({NAME})\s++({TYPE})\s++\[\s*+({DIMS})\s*+\]")
 _TYPE_COUNT = re.compile(rf"type\s++({TYPE}):\s*+({COUNT})\s++tensors")
-_SIZE = re.compile(rf"(?:file|model) size\s*+=\s*+({DECIMAL}) ([MG])i?B\s*+\(({DECIMAL}) BPW\)")
+_SIZE = re.compile(  # llama-quantize's footer gives its source's size in the same words
+    rf"(?<!_impl: )(?<!_internal: )(?:file|model) size\s*+=\s*+({DECIMAL}) ([MG])i?B\s*+\(({DECIMAL}) BPW\)"
+)
 _PARAMETERS = re.compile(rf"model (?:params|size)\s*+=\s*+({DECIMAL}) ([KMBT])(?!i?B)")
 _FILE_TYPE = re.compile(r"(?:file type|model ftype)\s*+=\s*+(?:mostly |all )?([A-Z][A-Z\d_]++)(?: - ([SML]))?")
-_PRINTED_KEYS = {
-    "n_layer": "block_count",
-    "n_embd": "embedding_length",
-    "n_head": "attention.head_count",
-    "n_head_kv": "attention.head_count_kv",
-    "n_ctx_train": "context_length",
-}
-_PRINTED = re.compile(rf": ({'|'.join(_PRINTED_KEYS)})\s++= ({COUNT})")
-_ARCHITECTURE = re.compile(r": arch\s++= ([\w-]{1,40}?)(?=\s|llm_load|print_info)")
 _BYTE_UNITS = {"M": 2**20, "G": 2**30}
 _COUNT_UNITS = {"K": 10**3, "M": 10**6, "B": 10**9, "T": 10**12}
 
 
 def matches(document: Document) -> bool:
-    return any(pattern.search(document.text) for pattern in (loader.OPENED, _ROW, _TYPE_COUNT, _SIZE))
+    """llama-quantize prints the loader's lines too, but not the totals that follow them."""
+    if _SIZE.search(document.text) or (_PARAMETERS.search(document.text) and loader.OPENED.search(document.text)):
+        return True
+    has_loader_lines = any(pattern.search(document.text) for pattern in (loader.OPENED, _ROW, _TYPE_COUNT))
+    return has_loader_lines and not quantize_log.matches(document)
 
 
 def read(document: Document) -> Catalogue:
@@ -47,7 +44,7 @@ def read(document: Document) -> Catalogue:
         kind="load-log",
         format="llama.cpp load log",
         tensors=[],
-        metadata=loader.metadata(text) or _printed_architecture(text),
+        metadata=hyperparameters.completed(loader.metadata(text), text),
     )
     if "general.file_type" not in catalogue.metadata and (preset := _FILE_TYPE.search(text)):
         catalogue.preset = "_".join(filter(None, preset.groups()))
@@ -68,8 +65,8 @@ def read(document: Document) -> Catalogue:
         catalogue.findings.append(Finding("warning", message))
         return listing.finish(catalogue, count)
 
-    totals, own_types = Totals.of(catalogue.tensors), Counter(tensor.type for tensor in catalogue.tensors)
-    stated = [Claim(number, own_types[name], f"in {name}") for name, number in by_type.items()]
+    totals, listed_types = Totals.of(catalogue.tensors), Counter(tensor.type for tensor in catalogue.tensors)
+    stated = [Claim(number, listed_types[name], f"in {name}") for name, number in by_type.items()]
     if parameters and totals.parameters:
         stated.append(
             Claim(parameters[1], totals.parameters / _COUNT_UNITS[parameters[2]], f"{parameters[2]} parameters")
@@ -85,16 +82,13 @@ def _main_model(text: str) -> tuple[str, bool]:
     if len(loads) < 2:
         return text, False
     ends = dict(pairwise([*(load.start() for load in loads), len(text)]))
-    main = max(loads, key=lambda load: (int(load["count"]), ends[load.start()] - load.start()))
+
+    def rank(load: re.Match[str]) -> tuple[int, bool, int]:
+        start, end = load.start(), ends[load.start()]
+        return int(load["count"]), bool(_SIZE.search(text, start, end)), end - start
+
+    main = max(loads, key=rank)
     return text[main.start() : ends[main.start()]], len({load["path"] for load in loads}) > 1
-
-
-def _printed_architecture(text: str) -> dict[str, object]:
-    """For a log that does not print its metadata's values."""
-    if not (name := _ARCHITECTURE.search(text)):
-        return {}
-    printed = {f"{name[1]}.{_PRINTED_KEYS[key]}": int(value) for key, value in _PRINTED.findall(text)}
-    return {"general.architecture": name[1], **printed}
 
 
 def _stated_totals(count: int | None, size: re.Match[str] | None, parameters: re.Match[str] | None) -> Totals:

@@ -9,11 +9,11 @@
     quantizing .. size = 250.00 MB -> 78.12 MB            before GGUF: no type is named
 
 Remarks on overrides and fallbacks interrupt the tail in older builds, and precede all records in newer ones.
+Where standard output and standard error share a file, any amount of other text can interrupt it.
 """
 
 import re
 from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple
 
 from parsers import dtypes, integrity
@@ -27,9 +27,9 @@ _RECORD = re.compile(
     rf"\[\s*+(?P<number>{COUNT})\s*+/\s*+(?P<count>{COUNT})\]\s*+(?P<name>{NAME})\s++\S\s++"
     rf"\[?\s*+(?P<dims>{DIMS})\s*+\]?,\s*+type\s*+=\s*+(?P<source>{TYPE}),"
 )
-_TAIL = re.compile(
-    rf"(?:(?P<verb>converting|quantizing)(?:\s++to\s++(?P<to>{TYPE}))?\s*+\.\.(?s:.{{0,1000}}?))?"
-    rf"size\s*+=\s*+(?P<before>{DECIMAL})\s*+Mi?B"
+_VERB = re.compile(rf"(?:converting|quantizing)(?:\s++to\s++(?P<to>{TYPE}))?\s*+\.\.")
+_SIZES = re.compile(
+    rf"(?<!model )(?<!quant )(?<!buffer )size\s*+=\s*+(?P<before>{DECIMAL})\s*+Mi?B"
     rf"(?:\s*+->\s*+(?P<after>{DECIMAL})\s*+Mi?B(?:\s*+\((?P<dry>{TYPE})\))?"
     r"|,\s*+type\s*+=\s*+(?P<repacked>[a-zA-Z]\w{1,23}?)(?=\W|llama_|$))?"
 )
@@ -46,7 +46,6 @@ _OVERRIDE_AHEAD = re.compile(rf":\s++({NAME})\s++\S\s++applying manual override:
 _OVERRIDE_INSIDE = re.compile(r"Using custom type|\(overriding ")
 _TOTAL = re.compile(rf"quant size\s*+=\s*+({DECIMAL})\s*+Mi?B(?:\s*+\(({DECIMAL}) BPW)?")
 _FALLBACKS = re.compile(rf"WARNING: ({COUNT}) of {COUNT} tensor\(s\) (?:required fallback|incompatible)")
-_LONGEST_TAIL = 4000
 _PRINTED_MIB = 0.011  # how far a printed size may be from the true one
 
 
@@ -61,7 +60,7 @@ def matches(document: Document) -> bool:
 
 
 def read(document: Document) -> Catalogue:
-    text, several = _last_run(document.text)
+    text, remark = _last_run(document.text)
     records, command = list(_RECORD.finditer(text)), _COMMAND.search(text)
     results = _results(text, records)
     dry = (command and not command["output"]) or re.search(rf"Mi?B\s*+\((?!\d){TYPE}\)", text)
@@ -75,8 +74,8 @@ def read(document: Document) -> Catalogue:
     )
     if command and not command["output"]:
         catalogue.name += f" as {catalogue.preset}"
-    if several:
-        catalogue.findings.append(Finding("warning", "The text holds several runs. This is the last of them."))
+    if remark:
+        catalogue.findings.append(Finding("warning", remark))
     listing.add(catalogue, (result.tensor for result in results))
     misprinted = [
         tensor
@@ -102,17 +101,28 @@ def read(document: Document) -> Catalogue:
     )
 
 
-def _last_run(text: str) -> tuple[str, bool]:
-    """And whether there were others. A run starts at the last command before its records."""
-    records = list(_RECORD.finditer(text))
-    restarts = [
-        (last.end(), first.start())
-        for last, first in pairwise(records)
-        if int(first["number"]) <= int(last["number"]) or first["count"] != last["count"]
-    ]
-    after, before = restarts[-1] if restarts else (0, records[0].start() if records else len(text))
-    commands = [command.start() for command in _COMMAND.finditer(text, after, before)]
-    return text[max(commands, default=before if restarts else 0) :], bool(restarts)
+def _last_run(text: str) -> tuple[str, str | None]:
+    """The last run that lists all its tensors, or else the last, and what to say if there are others."""
+    runs: list[list[re.Match[str]]] = []
+    for record in _RECORD.finditer(text):
+        last = runs[-1][-1] if runs else None
+        if not last or int(record["number"]) <= int(last["number"]) or record["count"] != last["count"]:
+            runs.append([])
+        runs[-1].append(record)
+    whole = [number for number, run in enumerate(runs) if len(run) == int(run[0]["count"])]
+    chosen = whole[-1] if whole else max(len(runs) - 1, 0)
+
+    def start_of(number: int) -> int:
+        """A run starts at the last command before its records."""
+        after = runs[number - 1][-1].end() if number else 0
+        before = runs[number][0].start() if runs else len(text)
+        commands = [command.start() for command in _COMMAND.finditer(text, after, before)]
+        return max(commands, default=before if number else 0)
+
+    if chosen < len(runs) - 1:
+        remark = "The text holds several runs, or rows of them. This is the last one that lists all its tensors."
+        return text[start_of(chosen) : start_of(chosen + 1)], remark
+    return text[start_of(chosen) :], "The text holds several runs. This is the last of them." if chosen else None
 
 
 def _results(text: str, records: list[re.Match[str]]) -> list[_Result]:
@@ -121,14 +131,12 @@ def _results(text: str, records: list[re.Match[str]]) -> list[_Result]:
     results = []
     for record, following in zip(records, [*records[1:], None], strict=False):
         name = record["name"]
-        said = text[record.end() : min(following.start() if following else len(text), record.end() + _LONGEST_TAIL)]
-        tail = _TAIL.search(said)
-        if not tail or (following is None and not _is_whole(tail, said)):
+        said = text[record.end() : following.start() if following else len(text)]
+        to, tail = _tail(said)
+        if not tail or (following is None and not _is_whole(to, tail, said)):
             continue
         printed = float(tail["after"] or tail["before"])
-        target = (
-            tail["to"] or tail["dry"] or tail["repacked"] or (dtypes.UNKNOWN if tail["after"] else record["source"])
-        )
+        target = to or tail["dry"] or tail["repacked"] or (dtypes.UNKNOWN if tail["after"] else record["source"])
         tensor = listing.tensor(name, listing.dimensions(record["dims"]), target, printed * MIB)
         tensor.source_type = record["source"].upper()
         inside = _FALLBACK_INSIDE.search(said, 0, tail.end())
@@ -144,18 +152,31 @@ def _results(text: str, records: list[re.Match[str]]) -> list[_Result]:
     return results
 
 
-def _is_whole(tail: re.Match[str], said: str) -> bool:
+def _tail(said: str) -> tuple[str | None, re.Match[str] | None]:
+    """The type that a record is converted to, and its sizes. Other text may print a size too, but not two."""
+    verb, sizes = _VERB.search(said), list(_SIZES.finditer(said))
+    if sizes and not said[: sizes[0].start()].strip():
+        return None, sizes[0]
+    converted = next((size for size in sizes if size["after"]), None)
+    if verb and converted and verb.end() <= converted.start():
+        return verb["to"], converted
+    if not sizes or (verb and verb.end() <= sizes[0].start()):
+        return None, None
+    return None, sizes[0]
+
+
+def _is_whole(to: str | None, tail: re.Match[str], said: str) -> bool:
     """Cut after its first size, a converted tensor's record would read as an unchanged one's."""
     rest = said[tail.end() :]
-    if tail["to"] or tail["dry"]:
-        return tail["after"] is not None
+    if to or tail["dry"]:
+        return True
     return ("\n" in rest or len(rest) > 30) and not rest.lstrip(" ").startswith(("->", "(", ","))
 
 
 def _metadata(text: str, command: re.Match[str] | None) -> dict[str, object]:
     """The loader's lines describe the source, so its preset and its shards are not the result's."""
-    own = {f"log.{key}": value for key, value in command.groupdict().items() if value} if command else {}
-    return own | {
+    arguments = {f"log.{key}": value for key, value in command.groupdict().items() if value} if command else {}
+    return arguments | {
         f"log.source.{key}" if key == "general.file_type" or key.startswith("split.") else key: value
         for key, value in loader.metadata(text).items()
     }
