@@ -55,7 +55,7 @@ class Relay:
     """Passes the waits of a pool's threads to the watchers of the thread that collects their results."""
 
     def __init__(self) -> None:
-        self._message: str | None = None
+        self._message = ""
         self._is_cancelled = False
 
     def submit(self, pool: futures.Executor, task: Callable[[], T]) -> futures.Future[T]:
@@ -64,12 +64,16 @@ class Relay:
         return pool.submit(task)
 
     def result(self, future: futures.Future[T]) -> T:
-        self._message = None
+        self.take_message()  # that wait may be over
         while futures.wait([future], _TICK_SECONDS).not_done and not future.cancelled():
-            message, self._message = self._message, None
-            if message:
+            if message := self.take_message():
                 _notify(message)
         return future.result()
+
+    def take_message(self) -> str:
+        """Empty if no thread has waited since the last call."""
+        message, self._message = self._message, ""
+        return message
 
     def cancel(self) -> None:
         """Ends the threads' waits, which would otherwise keep the process from exiting."""
