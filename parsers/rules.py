@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from parsers import unreadable
-from parsers.access import pasted
+from parsers.access import local, pasted
 from parsers.access.locate import locate, tidy
 from parsers.access.opener import Opener
 from parsers.access.policy import Policy
@@ -40,6 +40,8 @@ def apply(catalogue: Catalogue, rules: str, policy: Policy, has_imatrix: bool | 
         return llm_compressor.apply(catalogue, text)
     if command_line.matches(text):
         parsed = command_line.parse(text, lambda name: cleanup.plain(_referred(name, document, policy).raw))
+        for name in parsed.imatrix_files if policy.any_path else ():
+            _count_as_input(name, document)
     elif _JSON.search(document.raw):
         result, unused = hugging_face.apply(catalogue, _config(document)), _beside_json(text)
         return replace(result, findings=[*result.findings, *unused], rule_faults=(*result.rule_faults, *unused))
@@ -78,6 +80,13 @@ def _referred(name: str, script: Document, policy: Policy) -> Document:
         with suppress(InputError):
             return Document(script.opener.open(script.file.beside(name)), script.opener)
         raise error from None
+
+
+def _count_as_input(name: str, script: Document) -> None:
+    """In both places where `_referred` would look."""
+    local.count_as_input(name)
+    if isinstance(folder := script.opener.folder, local.LocalFolder):
+        local.count_as_input((folder.path / script.file.name).parent / name)
 
 
 def _typed(rules: str, policy: Policy) -> Document:

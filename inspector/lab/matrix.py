@@ -67,6 +67,8 @@ def base_with_weights(catalogue: Catalogue, tensor: Tensor) -> Catalogue | None:
     """The float model that rules were applied to, if it can lend this tensor its weights."""
     if catalogue.base is None or not tensor.is_matrix:
         return None
+    if tensor.layer is not None and catalogue.architecture.layers != catalogue.base.architecture.layers:
+        return None  # pruning has renumbered the layers
     expert, _ = _choose_expert(tensor, None)
     try:
         originals.counterpart(Rows.of(catalogue, tensor, expert), expert, catalogue.base)

@@ -116,7 +116,7 @@ def is_input(status: os.stat_result) -> bool:
 
 
 def count_as_input(path: str | Path) -> None:
-    """For a file that will be read later, or that an input names for another program to read. It may be missing."""
+    """For a file that an input names for another program to read. It may be missing."""
     with suppress(OSError, ValueError, RuntimeError):
         _record(Path(path).expanduser().stat())
 

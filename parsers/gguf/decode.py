@@ -22,6 +22,8 @@ def decoder(tensor: Tensor) -> Decoder:
     kind, big_endian = _kind(tensor), bool(tensor.storage and tensor.storage.big_endian)
     if kind.quantized:
         return blockwise(tensor, Blocks(kind.block, kind.block_bytes, _coder(tensor).values))
+    if kind.name == "F8_E4M3":
+        return blockwise(tensor, elements.decoder(kind.name, tensor.name))
     if kind.name in ("F16", "BF16"):
         decode, order = elements.decoder(kind.name, tensor.name).decode, ">u2" if big_endian else "<u2"
         return blockwise(

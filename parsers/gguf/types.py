@@ -89,9 +89,8 @@ MAINLINE = (
     GgmlType(40, "NVFP4", 64, 36),
     GgmlType(41, "Q1_0", 128, 18),
     GgmlType(42, "Q2_0", 64, 18),
+    GgmlType(43, "F8_E4M3", 1, 1),
 )
-
-_NOT_DECODED = (GgmlType(43, "F8_E4M3", 1, 1),)
 
 IK_LLAMA = (
     GgmlType(36, "I2_S", 4, 1, tensor_bytes=32),
@@ -164,7 +163,7 @@ RETIRED = (
     GgmlType(38, "IQ4_NL_8_8", 32, 18),
 )
 
-_ALL = (*MAINLINE, *_NOT_DECODED, *IK_LLAMA, *RETIRED)
+_ALL = (*MAINLINE, *IK_LLAMA, *RETIRED)
 BY_NAME = {kind.name: kind for kind in _ALL}
 
 

@@ -172,3 +172,8 @@ def test_refusals(opened, tensor, options, cause):
     tensors = [floats("vector", gaussian(32)), floats("broken", broken), floats("matrix", gaussian(2, 32))]
     with pytest.raises(InputError, match=cause):
         quantize(opened(gguf_bytes(tensors)), tensor, ["Q4_0"], **options)
+
+
+def test_pruned_model_is_not_lent_the_weights_of_another_layer(tiny):
+    whole, pruned = (open_model(tiny, rules=rules) for rules in ("Q8_0", "Q8_0 --prune-layers 0"))
+    assert [quantize(model, "blk.0.ffn_up", ["Q4_0"]).weights for model in (whole, pruned)] == ["real", "stand-in"]

@@ -23,7 +23,7 @@ def test_table_agrees_with_the_gguf_package_but_for_its_q8_1():
 
 def test_table_agrees_with_libggml(libggml):
     for kind in MAINLINE:
-        if kind.name != "Q2_0":  # newer than this build
+        if kind.name not in ("Q2_0", "F8_E4M3"):  # newer than this build
             theirs = libggml.ggml_type_name(kind.id), libggml.ggml_blck_size(kind.id), libggml.ggml_type_size(kind.id)
             assert (kind.name, kind.block, kind.block_bytes) == (theirs[0].decode().upper(), *theirs[1:])
 
@@ -82,6 +82,11 @@ def test_q2_0(opened):
     block = np.float16(0.5).tobytes() + bytes([0b11_10_01_00] * 15 + [0b00_00_00_11])
     values = read_weights(opened(gguf_bytes([Stored("w", (1, 64), 42, block)])), "w")
     assert values.tolist() == [[-0.5, 0, 0.5, 1] * 15 + [1, -0.5, -0.5, -0.5]]
+
+
+def test_f8_e4m3(opened):
+    catalogue = opened(gguf_bytes([Stored("w", (1, 4), 43, bytes([0x01, 0x38, 0xC0, 0x7E]))]))
+    assert read_weights(catalogue, "w").tolist() == [[2**-9, 1, -2, 448]]
 
 
 def test_reused_id_is_not_trusted_against_the_offsets(opened):

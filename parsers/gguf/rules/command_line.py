@@ -154,6 +154,7 @@ def _set_option(recipe: Recipe, word: Word, value: str, read_file: Callable[[str
             raise InputError(f"{place} needs a value before {shortened(value, 40)}.")
         if option == "--imatrix":
             recipe.has_imatrix = True
+            recipe.imatrix_files.append(value)
         elif option != "--override-kv":
             warning = (
                 f"{place} is not followed. A tensor that it leaves without an imatrix fails if its type needs one."

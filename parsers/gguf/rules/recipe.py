@@ -35,6 +35,7 @@ class Recipe:
     leaves_output: bool = False
     is_pure: bool = False
     has_imatrix: bool = False
+    imatrix_files: list[str] = field(default_factory=list)  # as a command names them; they are not read
     may_requantize: bool = False
     keeps_split: bool = False
     limits_buffer: bool = False
