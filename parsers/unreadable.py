@@ -20,6 +20,7 @@ _SIGNATURES: tuple[tuple[bytes | tuple[bytes, ...], str, str], ...] = (
     (b"\x93NUMPY", "a NumPy array", _CONVERT),
     ((b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"7z\xbc\xaf", b"BZh"), "compressed", _UNPACK),
 )
+_HIGH_CONTROL = re.compile("[\x80-\x9f]")  # codes around a zero point of 128 pass for Latin-1
 _TYPE_RULE = re.compile(r"=(?:i?q\d\w*|b?f(?:16|32))(?=[\s,]|$)", re.IGNORECASE)
 
 
@@ -36,6 +37,8 @@ def explain(file: OpenFile, wanted: str | None = None) -> InputError:
 def explain_text(document: Document, looked_for: Sequence[str]) -> InputError:
     if known := _recognised(document.file):
         return known
+    if len(_HIGH_CONTROL.findall(start := document.raw[:4000])) > len(start) // 20:
+        return explain(document.file)
     name, found = document.file.name, document.json
     if _TYPE_RULE.search(document.text) and found.value is None:
         return InputError(

@@ -50,6 +50,11 @@ def test_quoted_rows_do_not_beat_any_whole_text(whole):
         assert open_model(text).totals == open_model(whole).totals
 
 
+def test_the_start_of_another_dump_does_not_beat_a_whole_one():
+    whole, other = TEXTS["dump"][1](2), TEXTS["dump"][1](3)
+    assert open_model(whole + other[: len(other) * 3 // 4]).totals == open_model(whole).totals
+
+
 @pytest.mark.parametrize("text", [LOADER + record(1), LOADER + record(1) + "...\n" + FOOTER])
 def test_a_shortened_quantize_log_is_not_taken_for_a_load_log_of_its_source(text):
     catalogue = open_model(text)

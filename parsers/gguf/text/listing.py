@@ -1,7 +1,9 @@
 """What the text forms share: a row becomes a tensor, and the rows become a catalogue."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -24,6 +26,7 @@ TYPE = r"[A-Za-z]\w{1,23}+"
 MIB = 2**20
 
 _LONGEST_VALUE = 2000
+_TENSOR_COUNT = re.compile(rf"GGUF\.tensor_count\W{{1,200}}+({COUNT})")
 _PSEUDO_KEYS = ("GGUF.version", "GGUF.tensor_count", "GGUF.kv_count")  # gguf-dump lists these header fields as keys
 
 
@@ -94,24 +97,30 @@ def add(catalogue: Catalogue, tensors: Iterable[Tensor]) -> None:
 
 
 def last_dump(text: str, row: re.Pattern[str]) -> tuple[str, list[Finding]]:
-    """The dumps of a model's shards add up. Those of several models do not."""
-    start = text.rfind("GGUF.version")
-    earlier = [match.end() for match in row.finditer(text, 0, max(start, 0))]
-    if not earlier or "split.count" in text:
+    """The last whole dump, or else the last. The dumps of a model's shards add up; those of several models do not."""
+    if not row.search(text, 0, max(text.rfind("GGUF.version"), 0)) or "split.count" in text:
         return text, []
-    return text[earlier[-1] :], [Finding("warning", "The text holds several dumps. This is the last of them.")]
+    ends = [match.end() for match in row.finditer(text)]
+    earlier_rows = (bisect_right(ends, header.start()) for header in re.finditer(r"GGUF\.version", text))
+    starts = sorted({0, *(ends[count - 1] for count in earlier_rows if count)})
+    dumps = [text[start : end + 1] for start, end in pairwise([*starts, len(text)])]  # with what ends the last row
+    whole = [
+        dump for dump in dumps if (count := _TENSOR_COUNT.search(dump)) and len(row.findall(dump)) >= int(count[1])
+    ]
+    message = f"The text holds several dumps. This is the last {'whole one' if whole else 'of them'}."
+    return (whole or dumps)[-1], [Finding("warning", message)]
 
 
 def cells_after(key: re.Pattern[str], text: str) -> Iterator[tuple[re.Match[str], str, bool]]:
     """Each key, the text up to the next one, and whether the text goes on after that."""
     keys = list(key.finditer(text))
-    for own, following in zip(keys, [*(other.start() for other in keys[1:]), len(text)], strict=False):
-        end = min(following, own.end() + _LONGEST_VALUE)
-        yield own, text[own.end() : end], end < len(text)
+    for found, following in zip(keys, [*(other.start() for other in keys[1:]), len(text)], strict=False):
+        end = min(following, found.end() + _LONGEST_VALUE)
+        yield found, text[found.end() : end], end < len(text)
 
 
 def miscounted(tensors: Iterable[Tensor], stated_elements: Iterable[str]) -> list[Finding]:
-    wrong = [own for own, stated in zip(tensors, stated_elements, strict=True) if own.parameters != int(stated)]
+    wrong = [row for row, stated in zip(tensors, stated_elements, strict=True) if row.parameters != int(stated)]
     return integrity.about("warning", wrong, "The stated elements do not match the shape of")
 
 
