@@ -28,6 +28,7 @@ benchmarks: .venv/app-installed
 	$(BIN)/python benchmarks/header.py
 	$(BIN)/python benchmarks/texts.py
 	$(BIN)/python benchmarks/rules.py
+	$(BIN)/python benchmarks/hub.py
 	$(BIN)/python benchmarks/experts.py
 	$(BIN)/python benchmarks/compare.py
 	$(BIN)/python benchmarks/blocks.py

@@ -3,10 +3,12 @@
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
+from functools import partial
 
 from inspector import summary
 from inspector.importance import is_imatrix
 from inspector.opening import Request
+from parsers.access.waiting import Relay
 from parsers.catalogue import Catalogue, Tally, Totals
 from parsers.errors import Choice, InputError
 
@@ -41,13 +43,17 @@ def stream(request: Request, choices: Sequence[Choice]) -> Generator[list[Member
     members = [Member(choice) for choice in choices[:most]]
     members += [Member(own, fault=f"Not read: the limit is {most} models.") for own in choices[most:]]
     pool = ThreadPoolExecutor(_CONCURRENT_MODELS, thread_name_prefix="members")
+    relay = Relay()
     try:
-        reading = {pool.submit(_read, request, choice): number for number, choice in enumerate(choices[:most])}
+        reading = {
+            relay.submit(pool, partial(_read, request, choice)): number for number, choice in enumerate(choices[:most])
+        }
         while reading:
             for future in wait(reading, _PROGRESS_SECONDS).done:
                 members[reading.pop(future)] = future.result()
             yield list(members)
     finally:
+        relay.cancel()
         pool.shutdown(wait=False, cancel_futures=True)
 
 

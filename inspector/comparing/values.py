@@ -5,12 +5,14 @@ import threading
 from collections import Counter, deque
 from collections.abc import Generator, Hashable, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from functools import partial
 from typing import NamedTuple
 
 from inspector.comparing import sampling
 from inspector.comparing.comparison import Comparison
 from inspector.comparing.distance import Distance, combined, measure
 from inspector.comparing.pieces import Piece
+from parsers.access.waiting import Relay
 from parsers.errors import InputError
 from parsers.wording import counted, listed
 
@@ -58,15 +60,18 @@ def stream(comparison: Comparison) -> Generator[Progress, None, None]:
 
     threads, pairs = _REMOTE_THREADS if is_remote else _LOCAL_THREADS, len(comparison.shared.pairs)
     pool = ThreadPoolExecutor(threads, thread_name_prefix="values")
+    relay = Relay()
     running: set[Future[tuple[int, Distance]]] = set()
     try:
         while waiting or running:
-            running |= {pool.submit(work, waiting.popleft()) for _ in range(min(len(waiting), 512 - len(running)))}
+            while waiting and len(running) < 512:
+                running.add(relay.submit(pool, partial(work, waiting.popleft())))
             finished, running = wait(running, _PROGRESS_SECONDS)
             distances |= (future.result() for future in finished)
             yield Progress(distances, pairs, sum(done.values()) / whole)
     finally:
         stopped.set()
+        relay.cancel()
         pool.shutdown(wait=False, cancel_futures=True)
     in_order = dict(sorted(distances.items()))  # sums must not depend on which thread finished first
     yield Progress(_without_strays(comparison, in_order), pairs, 1)

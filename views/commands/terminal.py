@@ -88,9 +88,15 @@ def working(message: str) -> Iterator[Callable[[str], None]]:
             status.update(Text(printable(record.getMessage())))
             return False  # which keeps it from being printed too
 
+        def show(update: str) -> None:
+            nonlocal message
+            if update != message:  # during a wait the same share is reported again, and must not hide it
+                message = update
+                status.update(Text(printable(update)))
+
         _WAITS.addFilter(show_wait)
         try:
-            yield lambda update: status.update(Text(printable(update)))
+            yield show
         finally:
             _WAITS.removeFilter(show_wait)
 

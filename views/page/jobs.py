@@ -7,6 +7,7 @@ from concurrent.futures import CancelledError
 from typing import Generic, TypeVar
 
 from inspector import tasks
+from parsers.access.waiting import watched
 
 Result = TypeVar("Result")
 
@@ -21,6 +22,7 @@ class Job(Generic[Result]):
         self.key, self.share, self.is_stopped = key, 0.0, False
         self.result: Result | None = None
         self.fault: Exception | None = None
+        self.wait_message = ""  # while a server's rate limit holds it up
         self._asked = time.monotonic()
         self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
         self._thread.start()
@@ -39,7 +41,8 @@ class Job(Generic[Result]):
 
     def _run(self, work: Callable[[], tasks.Work[Result]]) -> None:
         try:
-            self.result = tasks.finish(work(), self._report)
+            with watched(self._report_wait):
+                self.result = tasks.finish(work(), self._report)
         except CancelledError:
             self.is_stopped = True
         except Exception as error:  # the page shows it
@@ -48,4 +51,7 @@ class Job(Generic[Result]):
     def _report(self, share: float) -> None:
         if self.is_stopped or time.monotonic() - self._asked > _ABANDONED_SECONDS:
             raise CancelledError
-        self.share = share
+        self.share, self.wait_message = share, ""
+
+    def _report_wait(self, message: str) -> None:
+        self.wait_message = message

@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import gradio as gr
@@ -10,6 +11,7 @@ import gradio as gr
 from inspector import InputError, SeveralModelsError
 from inspector.opening import Request
 from parsers import dtypes
+from parsers.access.waiting import Relay
 from views.model import item_at
 from views.page import links, picking
 from views.page.collection import CollectionTable
@@ -162,11 +164,14 @@ class Sources:
             nonlocal shards
             shards = f" Header {done} of {total}."
 
-        reading = self._readers.submit(self._site.shelf.read, request, count)
+        relay = Relay()
+        reading = relay.submit(self._readers, partial(self._site.shelf.read, request, count))
         while not wait([reading], _PROGRESS_SECONDS).done:
             if visit.opening.get(side) is not attempt:
+                relay.cancel()
                 return None
-            yield boxes | {self._wiring.notice: notice("working", f"Reading {request.title}…{shards}", close="Cancel")}
+            status = f"Reading {request.title}…{shards} {relay.take_message()}".rstrip()
+            yield boxes | {self._wiring.notice: notice("working", status, close="Cancel")}
             boxes.clear()
         fault = reading.exception()
         return fault if isinstance(fault, Exception) else None
