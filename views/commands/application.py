@@ -32,7 +32,7 @@ def run(words: list[str]) -> None:
     except InputError as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         for choice in error.choices if isinstance(error, SeveralModelsError) else ():
-            size = "" if choice.bytes is None else f"  ({byte_size(choice.bytes)})"
+            size = "" if choice.bytes is None else f"  (file size {byte_size(choice.bytes)})"
             print(f"  {printable(choice.source)}{size}", file=sys.stderr)
         sys.exit(2)
 

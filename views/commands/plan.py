@@ -75,7 +75,7 @@ def _describe(made: Plan, command: str, like: str | None) -> None:
     cells = (
         [name, byte_size(size), plan_phrases.loss(loss)] for size, name, loss in sorted(rows, key=lambda row: row[0])
     )
-    table(("", "Size", "Predicted loss"), cells, "<>>")
+    table(("", "Size of tensors", "Predicted loss"), cells, "<>>")
     counts = [f"{count} {kind}" for kind, count in Counter(made.types.values()).most_common()]
     say(
         (made.name, "bold"),
