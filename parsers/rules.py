@@ -1,8 +1,10 @@
 """From rules, as someone types them or names their file, to the catalogue that they would make of a model."""
 
+import os
 import re
 from contextlib import suppress
 from dataclasses import replace
+from urllib.parse import unquote, urlsplit
 
 from parsers import unreadable
 from parsers.access import local, pasted
@@ -83,10 +85,13 @@ def _referred(name: str, script: Document, policy: Policy) -> Document:
 
 
 def _count_as_input(name: str, script: Document) -> None:
-    """In both places where `_referred` would look."""
-    local.count_as_input(name)
+    """In both places where `_referred` would look, and with the variables that a shell would fill in."""
+    path = os.path.expandvars(tidy(name))
+    if path.lower().startswith("file:"):
+        path = unquote(urlsplit(path).path)
+    local.count_as_input(path)
     if isinstance(folder := script.opener.folder, local.LocalFolder):
-        local.count_as_input((folder.path / script.file.name).parent / name)
+        local.count_as_input((folder.path / script.file.name).parent / path)
 
 
 def _typed(rules: str, policy: Policy) -> Document:

@@ -76,6 +76,22 @@ def test_files_that_rules_name_are_inputs(run, folder, victim):
     assert (status, "is an input" in message, contents(folder)) == (2, True, before)
 
 
+@pytest.mark.parametrize("spelling", ["file://{}", '"$HOME/model/imatrix.txt"', "~/model/imatrix.txt"])
+def test_imatrix_in_typed_rules_is_an_input(run, folder, spelling):
+    (imatrix := folder / "imatrix.txt").write_text("Kept.")
+    status, _, message = run("report", folder, "--apply-a", f"--imatrix {spelling.format(imatrix)} Q4_0", "-o", imatrix)
+    assert (status, "is an input" in message, imatrix.read_text()) == (2, True, "Kept.")
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_path_through_a_missing_folder_does_not_lead_back_to_the_source(run, folder, writer):
+    (folder / "weights.md").symlink_to("missing/../model.safetensors")
+    before = contents(folder)
+    for output in (folder / "missing/../weights.md", folder / "weights.md"):
+        status, _, message = run(*WRITERS[writer](folder, output), "--force")
+        assert (status, "folder does not exist" in message, contents(folder)) == (2, True, before)
+
+
 def test_calibration_text_is_an_input(run, folder):
     (text := folder / "text.txt").write_text("Some words.")
     status, _, message = run(*WRITERS["plan"](folder, text), "--calibration", f"'{text}'")
@@ -90,8 +106,9 @@ def test_file_behind_standard_input_is_an_input(model):
     assert (ended.returncode, "is an input" in ended.stderr, model.read_bytes()) == (2, True, before)
 
 
-@pytest.mark.parametrize("other", ["model.safetensors", "config.json", "tokenizer.json"])
+@pytest.mark.parametrize("other", ["model.safetensors", "config.json", "tokenizer.json", "pointer.gguf"])
 def test_another_models_file_is_replaced_only_with_force(run, model, folder, other):
+    (folder / "pointer.gguf").write_text("version https://git-lfs.github.com/spec/v1\n")
     before = contents(folder)
     status, _, message = run("blocks", model, "--write-plan", folder / other)
     assert (status, "--force" in message, contents(folder)) == (2, True, before)
@@ -153,6 +170,13 @@ def test_full_or_closed_standard_output_gives_one_message(model, arguments, redi
     ended = subprocess.run(command, env=environment(), capture_output=True, text=True)
     (message,) = ended.stderr.splitlines()
     assert (ended.returncode, message.startswith("Error: Standard output cannot be written")) == (3, True)
+
+
+def test_full_standard_error_does_not_change_the_status(model):
+    with open("/dev/full", "w") as full:  # noqa: PTH123
+        options = {"stdout": full, "stderr": full, "env": environment()}
+        statuses = [subprocess.call([*QUANTSCOPE, "check", source], **options) for source in (model, f"{model}.gone")]
+    assert statuses == [3, 2]
 
 
 def test_what_a_compiled_library_prints_stays_out_of_the_result(run, model):

@@ -49,12 +49,20 @@ def guarded() -> Iterator[None]:
     except _OutputFailed as failure:
         if isinstance(failure.__cause__, BrokenPipeError):
             sys.exit(PIPE_CLOSED)
-        print(f"Error: Standard output cannot be written: {failure}.", file=sys.stderr)
+        print_error(f"Error: Standard output cannot be written: {failure}.")
         sys.exit(OUTPUT_FAILED)
     except (KeyboardInterrupt, Exception):
         if not interrupts:  # an import that is interrupted can raise anything
             raise
         sys.exit(INTERRUPTED)
+
+
+def print_error(message: str) -> None:
+    """If standard error is full too, the exit status must still be the command's own."""
+    try:
+        print(message, file=sys.stderr, flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # or Python would fail again as it exits
 
 
 def _take_standard_output() -> None:

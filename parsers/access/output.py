@@ -13,7 +13,9 @@ from parsers.access import local
 from parsers.errors import InputError
 
 _HEAD_CHARACTERS = 16_384
-_TOKENIZER_TEXTS = ("merges.txt", "vocab.txt", "chat_template.jinja")
+# Texts among a model's files. One that ends as weights do may be a pointer of Git LFS.
+_MODEL_NAMES = ("merges.txt", "vocab.txt")
+_MODEL_ENDINGS = (".safetensors", ".gguf", ".bin", ".model", ".tiktoken", ".jinja", ".yaml", ".py")
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class OutputFile:
         try:
             status = self.path.stat()
         except FileNotFoundError:
+            if self.path.resolve().exists():  # as for missing/../model.gguf, which is where it would be written
+                raise
             return True
         if local.is_input(status):
             raise InputError(f"{self.path} is an input, and inputs are never written to. Name another file.")
@@ -89,4 +93,5 @@ def _may_belong_to_a_model(path: Path) -> bool:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         head = file.read(_HEAD_CHARACTERS)
     is_binary = "\0" in head or "\N{REPLACEMENT CHARACTER}" in head
-    return is_binary or head.lstrip().startswith("{") or path.name in _TOKENIZER_TEXTS
+    name = path.resolve().name
+    return is_binary or head.lstrip().startswith("{") or name in _MODEL_NAMES or name.endswith(_MODEL_ENDINGS)

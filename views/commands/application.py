@@ -10,6 +10,7 @@ import typer
 from inspector import InputError, SeveralModelsError
 from parsers.access import local
 from parsers.wording import byte_size, printable
+from views.process import print_error
 
 # Each is the function of that name in the module of that name, in `views.commands`.
 _COMMANDS = {
@@ -30,10 +31,10 @@ def run(words: list[str]) -> None:
         with local.recording_inputs():
             _application(words[0] if words else None)(words, prog_name="quantscope")
     except InputError as error:
-        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        print_error(f"Error: {printable(str(error))}")
         for choice in error.choices if isinstance(error, SeveralModelsError) else ():
             size = "" if choice.bytes is None else f"  (file size {byte_size(choice.bytes)})"
-            print(f"  {printable(choice.source)}{size}", file=sys.stderr)
+            print_error(f"  {printable(choice.source)}{size}")
         sys.exit(2)
 
 
