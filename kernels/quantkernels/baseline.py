@@ -1,5 +1,7 @@
 """The float matmul to beat: the fastest of torch's float types and operand orders, on the same device."""
 
+import math
+import time
 from dataclasses import dataclass, replace
 
 import torch
@@ -13,6 +15,7 @@ _HOPELESS = 3.0  # times the best on the probe; a narrower type gains at most 2 
 _FINAL_SECONDS = 0.02
 _FINAL_PRODUCTS = 1 << 30  # past that, arithmetic decides and not memory, so fewer rows rank them as well
 _FINALISTS = 3
+_UNSTEADY_CHOICE_SECONDS = 20
 
 Form = tuple[torch.dtype, bool]  # and `weights_first`
 
@@ -43,7 +46,7 @@ class FloatKernel:
         return torch.nn.functional.linear(activations, self.weights)
 
 
-_FASTEST: dict[tuple[int, int, int, torch.device], Form] = {}
+_FASTEST: dict[tuple[int, int, int, torch.device], tuple[Form, float]] = {}  # and until when it holds
 
 
 def fastest(weights: torch.Tensor, batch: int, device: torch.device) -> FloatKernel:
@@ -52,13 +55,12 @@ def fastest(weights: torch.Tensor, batch: int, device: torch.device) -> FloatKer
 
 
 def _fastest_form(rows: int, columns: int, batch: int, device: torch.device) -> Form:
-    """A choice that was made on a busy machine is not kept: it would flatter every later kernel."""
-    if known := _FASTEST.get(key := (rows, columns, batch, device)):
-        return known
-    form, is_steady = _race_forms(*key)
-    if is_steady:
-        _FASTEST[key] = form
-    return form
+    """A choice that was made on a busy machine soon lapses: a wrong one would flatter every later kernel."""
+    key = rows, columns, batch, device
+    if key not in _FASTEST or time.monotonic() >= _FASTEST[key][1]:
+        form, is_steady = _race_forms(*key)
+        _FASTEST[key] = form, math.inf if is_steady else time.monotonic() + _UNSTEADY_CHOICE_SECONDS
+    return _FASTEST[key][0]
 
 
 def _race_forms(rows: int, columns: int, batch: int, device: torch.device) -> tuple[Form, bool]:
@@ -75,7 +77,7 @@ def _race_forms(rows: int, columns: int, batch: int, device: torch.device) -> tu
         spreads = timing.race(probes, activations, _PROBE_SECONDS, least_rounds=2)
         times = [spread.median for spread in spreads]
         ranked = sorted(zip(times, forms, strict=True), key=lambda entry: entry[0])[:_FINALISTS]
-        forms = [form for time, form in ranked if time < _HOPELESS * min(times)]
+        forms = [form for ms, form in ranked if ms < _HOPELESS * min(times)]
     is_steady = all(spread.is_steady for spread in spreads)
     if len(forms) == 1:
         return forms[0], is_steady

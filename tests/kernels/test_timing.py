@@ -55,6 +55,7 @@ def test_fastest_float_type_is_remembered_only_from_a_steady_race(monkeypatch, i
 
     monkeypatch.setattr(timing, "race", race)
     monkeypatch.setattr(baseline, "_FASTEST", {})
+    monkeypatch.setattr(baseline, "_UNSTEADY_CHOICE_SECONDS", 0)
     baseline.fastest(torch.zeros(512, 512), 1, CPU)
     races.clear()
     baseline.fastest(torch.zeros(512, 512), 1, CPU)

@@ -17,8 +17,14 @@ pytestmark = pytest.mark.skipif(not machine.has_triton(), reason="Triton is not 
 
 EVERY = os.environ.get("QUANTSCOPE_EVERY_BUILD") == "1"
 FORMATS = ["Q2_K", "Q6_K", "nvfp4", "fp8", "nf4", "tcq-3.25-l12", "int3-g64-asym", "MXFP4", "w8a8", "Q8_0"]
-CASES = [(card, "Q4_0", [1, 16, 256]) for card in KNOWN] + [(card, "duquant-w4a4", [1, 16]) for card in KNOWN]
-CASES += [(card, name, [16]) for card, name in zip([*KNOWN] * 2, FORMATS, strict=True)]
+CASES = [(card, "Q4_0", [1, 16, 256]) for card in KNOWN]
+CASES += [(card, "duquant-w4a4", [1, 16]) for card in ("T4", "H100", "RTX PRO 6000")]
+CASES += [
+    ("H100", "nf4", [1]),
+    ("RTX PRO 6000", "tcq-3.25-l12", [16]),
+    ("A100", "Q6_K", [16]),
+    ("MI300X", "w8a8", [16]),
+]
 if EVERY:
     CASES = [(card, name, [1, 16, 64, 256]) for card in KNOWN for name in ["Q4_0", "duquant-w4a4", *FORMATS]]
 
@@ -73,7 +79,7 @@ def test_note_names_the_arithmetic_of_the_card(card, name, wanted, unwanted):
     assert (wanted in words, unwanted in words) == (True, False)
 
 
-@pytest.mark.parametrize("card", KNOWN)
+@pytest.mark.parametrize("card", KNOWN if EVERY else ["T4", "H100", "MI300X"])
 def test_encoder_compiles_without_spills(compiler, card):
     built = compiler.submit(builds.of_encoder, card).result()
     assert {build.kernel for build in built} == {"_fit_affine", "_fit_scales", "_nearest", "_relax"}
