@@ -20,7 +20,7 @@ FORMATS = ["Q2_K", "Q6_K", "nvfp4", "fp8", "nf4", "tcq-3.25-l12", "int3-g64-asym
 CASES = [(card, "Q4_0", [1, 16, 256]) for card in KNOWN]
 CASES += [(card, "duquant-w4a4", [1, 16]) for card in ("T4", "H100", "RTX PRO 6000")]
 CASES += [
-    ("H100", "nf4", [1]),
+    ("H100", "nf4", [1, 16]),
     ("RTX PRO 6000", "tcq-3.25-l12", [16]),
     ("A100", "Q6_K", [16]),
     ("MI300X", "w8a8", [16]),
