@@ -71,8 +71,7 @@ def latency_verdict(latency: Latency) -> str:
 
 
 def verdict(result: SchemeResult) -> str:
-    if not result.latency:
-        return ""
+    """Of a result that was timed."""
     speeds = [f"{latency_verdict(entry)} at batch {entry.batch}" for entry in result.latency if entry.is_steady]
     unsteady = [str(entry.batch) for entry in result.latency if not entry.is_steady]
     clauses = []

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -57,6 +57,12 @@ class _Chain:
         return self.second(self.first(activations))
 
 
+class _Reference(NamedTuple):
+    inputs: torch.Tensor
+    outputs: np.ndarray  # of the checked tokens
+    typical_norm: float  # what a difference is measured against, since one output can cancel to nearly nothing
+
+
 class Runner:
     """`expanded` is the layer's dequantized weight, or the rows that it repeats."""
 
@@ -72,20 +78,22 @@ class Runner:
         unit = np.float32(1)
         if self.kernel.dtype == torch.float16:  # its roundings follow each token's range, so they do not notice
             unit = np.float32(2.0 ** (np.frexp(np.abs(activations).max())[1] - _PEAK_EXPONENT))
-        return self._checked_matmul(self._matmul, self._checked_transform(activations / unit)) * unit
+        reference = self._reference(self._checked_transform(activations / unit))
+        return self._checked_matmul(self._matmul, reference) * unit
 
     def fastest_kernel(self, batch: int) -> Kernel:
         """Of the backend's candidates at this batch size, with the transform. None runs before it is checked."""
         columns, device = self._layer.weight.shape[1], self._backend.device
         inputs, sound = self._checked_transform(gaussian(batch, columns)), []
+        reference = self._reference(inputs)
         for candidate in self._backend.candidates(self._matmul, batch, columns):
             try:
-                self._checked_matmul(candidate, inputs)
+                self._checked_matmul(candidate, reference)
                 sound.append(candidate)
             except Exception as error:  # compilers and drivers raise anything
                 self._note(f"A variant of the kernel was left out: {one_line(error)}")
         if not sound:
-            self._checked_matmul(self._matmul, inputs)
+            self._checked_matmul(self._matmul, reference)
             return self.kernel
         if len(sound) == 1 or not self._backend.timed:
             return self._after_transform(sound[0])
@@ -134,16 +142,18 @@ class Runner:
         self._check(f"its transform at batch {len(inputs)}", differences, norm(expected))
         return transformed
 
-    def _checked_matmul(self, matmul: Kernel, inputs: torch.Tensor) -> np.ndarray:
-        """It is checked on what the transform really gave, since a last bit there can change a rounding."""
-        outputs = _floats(matmul(inputs))
+    def _reference(self, inputs: torch.Tensor) -> _Reference:
+        """From what the transform really gave, since a last bit there can change a rounding."""
         rounded = (self._backend.rounding(self._layer) or np.asarray)(_checked_tokens(_floats(inputs)))
         expected = (torch.from_numpy(rounded) @ self._expanded.T).numpy()
-        # Measured against the outputs' typical size, since one output can cancel to nearly nothing by chance.
         typical = max(norm(expected), norm(rounded) * self._weights_norm / rounded.shape[1] ** 0.5)
-        rows = self._layer.weight.shape[0]
-        differences = _checked_tokens(outputs) - expected[:, np.arange(rows) % len(self._expanded)]
-        self._check(f"at batch {len(inputs)} it", differences, typical * (rows / len(self._expanded)) ** 0.5)
+        rows, known = self._layer.weight.shape[0], len(self._expanded)
+        return _Reference(inputs, expected[:, np.arange(rows) % known], typical * (rows / known) ** 0.5)
+
+    def _checked_matmul(self, matmul: Kernel, reference: _Reference) -> np.ndarray:
+        outputs = _floats(matmul(reference.inputs))
+        differences = _checked_tokens(outputs) - reference.outputs
+        self._check(f"at batch {len(outputs)} it", differences, reference.typical_norm)
         return outputs
 
     def _check(self, what: str, differences: np.ndarray, size: float) -> None:

@@ -18,14 +18,16 @@ def check(catalogue: Catalogue, tensors: int | None, *claims: Claim) -> None:
     """`tensors` is the stated count. If rows are missing, the other totals cannot agree and are not compared."""
     found = len(catalogue.tensors)
     if tensors is not None and found < tensors:
-        catalogue.complete = False
-        message = (
-            f"The text counts {counted(tensors, 'tensor')} but lists {found:,}: it is cut off, or rows were left out. "
-            "The totals cover the listed ones only."
-        )
-        catalogue.findings.append(Finding("error", message))
+        mark_incomplete(catalogue, f"{counted(tensors, 'tensor')} but lists {found:,}")
     else:
         catalogue.findings += compared([Claim(tensors, found, "tensors"), *claims])
+
+
+def mark_incomplete(catalogue: Catalogue, shortfall: str) -> None:
+    """`shortfall` is what the text counts, and what it lists instead."""
+    catalogue.complete = False
+    message = f"The text counts {shortfall}: it is cut off, or rows were left out."
+    catalogue.findings.append(Finding("error", f"{message} The totals cover the listed ones only."))
 
 
 def compared(claims: Iterable[Claim]) -> list[Finding]:

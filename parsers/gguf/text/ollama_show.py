@@ -175,12 +175,7 @@ def _check_parameters(catalogue: Catalogue, stated: int | None) -> None:
     if stated is None:
         listing.count_of(catalogue, None, 0)
     elif found < stated:
-        catalogue.complete = False
-        message = (
-            f"The text counts {stated:,} parameters but its tensors have {found:,}: it is cut off, or rows were left "
-            "out. The totals cover the listed ones only."
-        )
-        catalogue.findings.append(Finding("error", message))
+        claims.mark_incomplete(catalogue, f"{stated:,} parameters but its tensors have {found:,}")
     else:
         catalogue.findings += claims.compared([claims.Claim(stated, found, "parameters")])
 
